@@ -1,0 +1,1 @@
+"""Nonparametric statistics in JAX."""
