@@ -1,0 +1,33 @@
+# Every target builds the virtual environment it needs. The benchmarks have their own, because one
+# of their peers holds JAX back.
+PYTHON ?= python3
+
+.PHONY: demo test lint bench coverage
+
+demo: .venv-demo/installed
+	.venv-demo/bin/python examples/demo.py
+
+test: .venv/installed
+	.venv/bin/python -m pytest --numprocesses auto
+
+lint: .venv/installed
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/pyright
+
+# Every case, or some: make bench CASE="kde-grid band"
+bench: .venv-bench/installed
+	.venv-bench/bin/python -m benchmarks $(CASE)
+
+# How often the confidence bands cover the true curve, by simulation.
+coverage: .venv/installed
+	.venv/bin/python -m benchmarks.coverage
+
+.venv/installed: EXTRAS = test,lint
+.venv-demo/installed: EXTRAS = plot
+.venv-bench/installed: EXTRAS = bench
+
+%/installed: pyproject.toml
+	$(PYTHON) -m venv $*
+	$*/bin/python -m pip install --quiet --editable ".[$(EXTRAS)]"
+	touch $@
