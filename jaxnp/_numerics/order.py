@@ -1,0 +1,100 @@
+"""Sorting, and finding a position in sorted data.
+
+XLA's CPU sort is several times faster for one array of integers than for floats or for several
+arrays, so floats are sorted as integers of the same order. Missing values go last.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Float, Int, Real
+
+from jaxnp._numerics.blocks import block_size, map_blocks
+
+GROUP = 128
+"""How many entries `first_beyond` sums at each level of its search."""
+
+
+def _mirror_negatives(bits: Int[Array, "..."]) -> Int[Array, "..."]:
+    """Map the bits of floats to integers of the same order, and back."""
+    return jnp.where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits)
+
+
+def _integer_keys(values: Float[Array, "..."]) -> Int[Array, "..."]:
+    values = lax.stop_gradient(jnp.where(jnp.isnan(values), jnp.nan, values))
+    return _mirror_negatives(lax.bitcast_convert_type(values, f"int{8 * values.dtype.itemsize}"))
+
+
+@jax.custom_jvp
+def sort(values: Float[Array, " n"]) -> Float[Array, " n"]:
+    """The values in ascending order."""
+    keys = lax.sort(_integer_keys(values))
+    return lax.bitcast_convert_type(_mirror_negatives(keys), values.dtype)
+
+
+@sort.defjvp
+def _(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    return sort_with(primals[0], tangents[0])
+
+
+def argsort(values: Float[Array, " n"]) -> Int[Array, " n"]:
+    """The stable permutation that sorts the values."""
+    keys, rows = _integer_keys(values), jnp.arange(len(values), dtype=jnp.int32)
+    if keys.dtype != jnp.int32 or jax.default_backend() != "cpu":
+        return lax.sort((keys, rows), num_keys=1)[1]
+    with jax.enable_x64(True):
+        # One 64-bit word holds a key in its upper half and the row number in its lower half.
+        words = lax.bitcast_convert_type(jnp.stack([rows, keys], -1), np.int64)
+        pairs = lax.bitcast_convert_type(lax.sort(words), np.int32)
+    return pairs[:, 0]
+
+
+def sort_with(values: Float[Array, " n"], payload: Any) -> tuple[Float[Array, " n"], Any]:
+    """The sorted values, and every array of `payload` in the same order along its last axis."""
+    order = argsort(values)
+    return values[order], jax.tree.map(lambda leaf: leaf[..., order], payload)
+
+
+def first_beyond(weights: Real[Array, " n"], targets: Real[Array, "*m"]) -> Int[Array, "*m"]:
+    """The first entry of positive weight whose running total exceeds each target, or the last one.
+
+    The search descends a tree of partial sums, which is much cheaper than a cumulative sum.
+    """
+    levels = [weights]
+    while len(levels[-1]) > GROUP:
+        levels[-1] = jnp.pad(levels[-1], (0, -len(levels[-1]) % GROUP)).reshape(-1, GROUP)
+        levels.append(levels[-1].sum(1))
+    levels[-1] = levels[-1][None]
+
+    def descend(target: Real[Array, ""]) -> Int[Array, ""]:
+        position = jnp.zeros((), jnp.int32)
+        for level in reversed(levels):
+            group = level[position]
+            totals, places = jnp.cumsum(group), jnp.arange(len(group), dtype=jnp.int32)
+            # Totals of fractions are rounded, so they alone cannot rule out a weight of zero.
+            last = jnp.where(group > 0, places, 0).max()
+            place = jnp.where((group > 0) & (totals > target), places, last).min()
+            target -= jnp.where(place > 0, totals[place - 1], 0)
+            position = position * GROUP + place
+        return position
+
+    return map_blocks(descend, targets.ravel(), block_size(GROUP)).reshape(targets.shape)
+
+
+def count_up_to(ordered: Float[Array, "p n"], points: Float[Array, "p m"]) -> Int[Array, " m"]:
+    """How many sorted columns are at most each point, comparing their p parts in turn."""
+    n = ordered.shape[1]
+
+    def halve(level: Int[Array, ""], count: Int[Array, " m"]) -> Int[Array, " m"]:
+        trial = count + (1 << (n.bit_length() - 1 - level)).astype(count.dtype)
+        parts = ordered[:, jnp.minimum(trial, n) - 1]
+        reached = trial <= n
+        at_most = reached
+        for part, point in zip(parts[::-1], points[::-1], strict=True):
+            at_most = (part < point) | ((part == point) & at_most)
+        return jnp.where(reached & at_most, trial, count)
+
+    return lax.fori_loop(0, n.bit_length(), halve, jnp.zeros(points.shape[1], jnp.int32))
