@@ -1,0 +1,262 @@
+"""Matplotlib pictures of fits, cross-validation curves and bootstrap distributions.
+
+Needs the `plot` extra. Each function draws on `ax`, or on a new figure, and returns the axes.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
+
+import jax
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.axes import Axes
+
+from jaxnp._inputs import Data, as_array, count
+
+__all__ = ["bootstrap_distribution", "cv_curve", "fit"]
+
+_DEFAULT_FACTORS = np.geomspace(1 / 4, 4, 41)
+_MAX_COMPONENTS = 10  # the length of Matplotlib's colour cycle
+_BAND_TOLERANCE = 1e-2  # far above the gap between two ways of computing one curve
+
+
+class _Band(Protocol):
+    @property
+    def estimate(self) -> jax.Array: ...
+    @property
+    def low(self) -> jax.Array: ...
+    @property
+    def high(self) -> jax.Array: ...
+
+
+class _Tunable(Protocol):
+    @property
+    def bandwidth(self) -> jax.Array: ...
+    def with_bandwidth(self, bandwidth: Data, /) -> "_Tunable": ...
+    def cv_score(self) -> jax.Array: ...
+
+
+class _Bootstrapped(Protocol):
+    @property
+    def estimate(self) -> Any: ...
+    @property
+    def replicates(self) -> Any: ...
+    @property
+    def confidence_interval(self) -> Any: ...
+
+
+class _Component(NamedTuple):
+    """One number of a bootstrapped statistic, with its finite replicates and interval limits."""
+
+    label: str
+    estimate: float
+    replicates: np.ndarray
+    limits: np.ndarray
+
+
+def fit(
+    fit: Callable[..., jax.Array],
+    points: Data,
+    *,
+    band: _Band | None = None,
+    derivative: int = 0,
+    data: Data = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw a fit of one variable, one curve for each response.
+
+    Args:
+        fit: A regression, density or distribution function.
+        points: Where to evaluate it: `(m,)` or `(m, 1)` numbers or times, in any order. Durations
+            are drawn in seconds.
+        band: The `confidence_band` of this fit, at the same points and derivative.
+        derivative: Which derivative to draw.
+        data: A tuple `(x, y)` to scatter behind the curve, or `x` alone for a rug.
+        ax: The axes to draw on.
+    """
+    x = _abscissa(points, "points")
+    derivative = count(derivative, "derivative")
+    # A distribution function takes no `derivative`.
+    values = fit(points, derivative=derivative) if derivative else fit(points)
+    curves = _series(values, len(x), "fit(points)")
+    limits = None if band is None else _band_limits(band, curves)
+    observed = None if data is None else _observations(data, len(curves), derivative)
+
+    ax = _axes(ax)
+    order = np.argsort(x)
+    colors = []
+    for k, curve in enumerate(curves):
+        label = f"response {k}" if len(curves) > 1 else "fit"
+        colors.append(ax.plot(x[order], curve[order], label=label)[0].get_color())
+        if limits is not None:
+            low, high = limits[:, k, order]
+            ax.fill_between(x[order], low, high, color=colors[k], alpha=0.25, linewidth=0)
+    if observed is not None:
+        _draw_observations(ax, *observed, colors)
+    if len(curves) > 1:
+        ax.legend()
+    return ax
+
+
+def cv_curve(fit: _Tunable, bandwidths: Data = None, *, ax: Axes | None = None) -> Axes:
+    """Draw the cross-validation score against the bandwidth, and mark the fit's own.
+
+    A fit of several columns gets a curve for each, with the other bandwidths held at the fit's.
+
+    Args:
+        fit: A kernel density estimate or local polynomial.
+        bandwidths: `(m,)` numbers in the units of `fit.bandwidth`, or `(m, d)` for a separate range
+            in each column. By default, from a quarter of the fit's bandwidth to four times it.
+        ax: The axes to draw on.
+    """
+    if not hasattr(fit, "with_bandwidth"):
+        raise ValueError(
+            "fit must have a bandwidth, as those of kde and local_polynomial do; "
+            f"{type(fit).__name__} has none."
+        )
+    chosen = np.array(fit.bandwidth, np.float64, ndmin=1)
+    grids = _bandwidth_grids(bandwidths, chosen)
+    score = np.ravel(fit.cv_score())
+
+    ax = _axes(ax)
+    for j, grid in enumerate(grids):
+        trials = np.where(np.arange(len(chosen)) == j, grid[:, None], chosen)
+        # One bandwidth at a time needs no more memory than the fit did, and compiles nothing new.
+        scores = [fit.with_bandwidth(h.squeeze()).cv_score() for h in trials]
+        for line, value in zip(ax.plot(grid, np.array(scores)), score, strict=True):
+            label = f"column {j}: " * (len(chosen) > 1) + f"bandwidth {chosen[j]:.4g}"
+            ax.plot(chosen[j], value, "o", color=line.get_color(), label=label)
+    ax.set(xscale="log", xlabel="bandwidth", ylabel="cross-validation score")
+    ax.legend()
+    return ax
+
+
+def bootstrap_distribution(result: _Bootstrapped, *, ax: Axes | None = None) -> Axes:
+    """Draw a histogram of the replicates, the estimate (solid) and the interval's limits (dashed).
+
+    A statistic of up to ten numbers gets one colour for each. Failed replicates, and the open end
+    of a one-sided interval, are left out.
+
+    Args:
+        result: What `bootstrap` returned.
+        ax: The axes to draw on.
+    """
+    components = _components(result)
+    ax = _axes(ax)
+    for k, (label, estimate, replicates, limits) in enumerate(components):
+        color = f"C{k}"
+        ax.hist(replicates, bins="rice", density=True, color=color, alpha=0.35)
+        ax.axvline(estimate, color=color, label=label)
+        for limit in limits:
+            ax.axvline(limit, color=color, linestyle="--")
+    ax.set(xlabel="statistic", ylabel="density of replicates")
+    if len(components) > 1:
+        ax.legend()
+    return ax
+
+
+def _axes(ax: Axes | None) -> Axes:
+    return plt.subplots()[1] if ax is None else ax
+
+
+def _abscissa(value: Data, name: str) -> np.ndarray:
+    array = np.asarray(as_array(value, name))
+    if array.ndim == 0 or array.size == 0 or array.shape[1:] not in ((), (1,)):
+        raise ValueError(
+            f"{name} must have shape (m,) or (m, 1), not {array.shape}: only a curve in one "
+            "variable can be drawn. For a surface, pass fit(points) to Matplotlib's contour."
+        )
+    # Matplotlib has an axis for dates, but none for durations.
+    return array.ravel() / np.timedelta64(1, "s") if array.dtype.kind == "m" else array.ravel()
+
+
+def _series(value: Data, length: int, name: str) -> np.ndarray:
+    """`(length,)` or `(length, k)` values as `(k, length)`."""
+    array = np.asarray(as_array(value, name))
+    if array.ndim not in (1, 2) or len(array) != length:
+        raise ValueError(
+            f"{name} must have shape ({length},) or ({length}, k), a row for each value on the "
+            f"horizontal axis, not {array.shape}."
+        )
+    return array.reshape(length, -1).T
+
+
+def _band_limits(band: _Band, curves: np.ndarray) -> np.ndarray:
+    """The low and high limits as `(2, k, m)`, after checking that they belong to these curves."""
+    estimate, low, high = (
+        _series(part, curves.shape[1], "band") for part in (band.estimate, band.low, band.high)
+    )
+    tolerance = _BAND_TOLERANCE * np.abs(curves[np.isfinite(curves)]).max(initial=0)
+    if estimate.shape != curves.shape or (np.abs(estimate - curves) > tolerance).any():
+        raise ValueError(
+            "band belongs to another curve; compute it from the same fit, points and derivative."
+        )
+    return np.stack([low, high])
+
+
+def _observations(
+    data: Data, n_responses: int, derivative: int
+) -> tuple[np.ndarray, np.ndarray | None]:
+    if not isinstance(data, tuple):
+        return _abscissa(data, "data"), None
+    if len(data) != 2:
+        raise ValueError(f"data must be (x, y), or x alone, not a tuple of {len(data)}.")
+    if derivative:
+        raise ValueError("data's y is not in the units of a derivative; pass x alone for a rug.")
+    x = _abscissa(data[0], "data's x")
+    y = _series(data[1], len(x), "data's y")
+    if len(y) != n_responses:
+        raise ValueError(f"data's y has {len(y)} responses, but the fit has {n_responses}.")
+    return x, y
+
+
+def _draw_observations(ax: Axes, x: np.ndarray, y: np.ndarray | None, colors: list[Any]) -> None:
+    if y is None:
+        # Heights are fractions of the axes, so the rug leaves the vertical limits alone.
+        transform = ax.get_xaxis_transform()
+        ax.plot(x, np.full(len(x), 0.02), "|", color="0.3", alpha=0.4, transform=transform)
+        return
+    for response, color in zip(y, colors if len(y) > 1 else ["0.4"], strict=True):
+        ax.scatter(x, response, s=8, color=color, alpha=0.4, linewidths=0, zorder=0)
+
+
+def _bandwidth_grids(bandwidths: Data, chosen: np.ndarray) -> np.ndarray:
+    """Increasing bandwidths to try in each column, as `(d, m)`."""
+    if not np.isfinite(chosen).all():
+        raise ValueError("fit has no finite bandwidth; check the data that it was made from.")
+    if bandwidths is None:
+        return np.outer(chosen, _DEFAULT_FACTORS)
+    grid = np.asarray(as_array(bandwidths, "bandwidths"))
+    d = len(chosen)
+    if grid.ndim == 0 or grid.size == 0 or grid.shape[1:] not in ((), (1,), (d,)):
+        raise ValueError(f"bandwidths must have shape (m,) or (m, {d}), not {grid.shape}.")
+    if grid.dtype.kind in "Mm" or not (np.isfinite(grid) & (grid > 0)).all():
+        raise ValueError("bandwidths must be positive numbers, in the units of fit.bandwidth.")
+    return np.sort(np.broadcast_to(grid.T, (d, len(grid))))
+
+
+def _components(result: _Bootstrapped) -> list[_Component]:
+    estimates = jax.tree.leaves_with_path(result.estimate)
+    size = sum(np.size(estimate) for _, estimate in estimates)
+    if not 1 <= size <= _MAX_COMPONENTS:
+        raise ValueError(
+            f"result's statistic has {size} numbers, but 1 to {_MAX_COMPONENTS} can be told apart "
+            "in one picture; pass the columns you want of result.replicates to Matplotlib's hist."
+        )
+    interval = result.confidence_interval
+    others = map(jax.tree.leaves, (result.replicates, interval.low, interval.high))
+    components = []
+    for (path, estimate), replicates, low, high in zip(estimates, *others, strict=True):
+        for index in np.ndindex(np.shape(estimate)):
+            label = f"statistic{jax.tree_util.keystr(path)}{list(index) or ''}"
+            draws = _finite(replicates[:, *index])
+            if not draws.size:
+                raise ValueError(f"result has no finite replicate of {label}; check the statistic.")
+            limits = _finite([low[index], high[index]])
+            components.append(_Component(label, float(estimate[index]), draws, limits))
+    return components
+
+
+def _finite(values: Data) -> np.ndarray:
+    array = np.asarray(values, np.float64)
+    return array[np.isfinite(array)]
