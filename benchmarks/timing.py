@@ -1,0 +1,29 @@
+"""The stopwatch, for our calls and for the peers in Python."""
+
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+
+BUDGET = 1.0
+"""A call is repeated for this many seconds, and its fastest run counts."""
+
+
+class Timed(NamedTuple):
+    seconds: float
+    answer: Any
+
+
+def once(call: Callable[[], Any]) -> Timed:
+    start = time.perf_counter()
+    answer = jax.block_until_ready(call())
+    return Timed(time.perf_counter() - start, jax.device_get(answer))
+
+
+def fastest(call: Callable[[], Any]) -> Timed:
+    end = time.perf_counter() + BUDGET
+    best = once(call)
+    while time.perf_counter() < end:
+        best = min(best, once(call), key=lambda run: run.seconds)
+    return best
