@@ -15,6 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
+from jaxnp._numerics import order
 from jaxnp._numerics.staging import is_traced
 
 Data = Any
@@ -23,6 +24,7 @@ Data = Any
 AnyArray = Array | np.ndarray
 
 _CENTRE_ROWS = 255
+_CACHED_ROWS = 2**15
 
 
 def float_dtype() -> np.dtype:
@@ -35,7 +37,7 @@ def as_array(value: Data, name: str) -> AnyArray:
     if isinstance(value, jax.Array | list | tuple) and is_traced(value):
         return jnp.asarray(value)
     if isinstance(value, np.ma.MaskedArray):
-        return value.astype(np.float64).filled(np.nan)
+        return np.ma.filled(value.astype(np.float64), np.nan)
     try:
         array = np.asarray(value)
         if array.dtype == object:
@@ -84,12 +86,12 @@ def _columns(value: Data, name: str) -> list[AnyArray]:
 
 
 def _labels(value: Data) -> tuple[str, ...] | None:
-    labels = tuple(getattr(value, "columns", ()))
+    labels: tuple[Any, ...] = tuple(getattr(value, "columns", []))
     return labels if labels and all(isinstance(label, str) for label in labels) else None
 
 
 def _reject(bad: np.ndarray, name: str, cause: str, remedy: str) -> None:
-    if count := np.count_nonzero(bad):
+    if count := int(np.count_nonzero(bad)):
         raise ValueError(f"{name} has {count} {cause} value{'s' * (count > 1)}; {remedy}.")
 
 
@@ -101,8 +103,10 @@ def _subtract(column: np.ndarray, centre: float, out: np.ndarray) -> None:
         return
     if column.dtype == np.int64 and 2**53 < abs(centre) < 2**63:
         column, centre = column - int(centre), 0.0
+    # Float32 data has a float32 centre, so widening it would change nothing but the speed.
+    dtype = out.dtype if column.dtype == out.dtype else np.float64
     with np.errstate(over="ignore"):
-        np.subtract(column, centre, out=out, dtype=np.float64, casting="same_kind")
+        np.subtract(column, centre, out=out, dtype=dtype, casting="same_kind")
 
 
 def _split(value: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -118,6 +122,71 @@ def _aligned_empty(shape: tuple[int, int]) -> np.ndarray:
     raw = np.empty(size + 64, np.uint8)
     start = -raw.ctypes.data % 64
     return raw[start : start + size].view(float_dtype()).reshape(shape)
+
+
+def _to_device(tree: Any) -> Any:
+    """Move host arrays to the device, and leave traced ones as they are."""
+    leaves, structure = jax.tree.flatten(tree)
+    # A compiled call moves small arrays for a fraction of `device_put`'s overhead, but copies them.
+    host = [i for i, leaf in enumerate(leaves) if isinstance(leaf, np.ndarray)]
+    small = [i for i in host if leaves[i].size <= _CACHED_ROWS]
+    moved = dict(zip(small, _identity([leaves[i] for i in small]), strict=True))
+    for i in host:
+        leaves[i] = moved[i] if i in moved else jax.device_put(leaves[i])
+    return structure.unflatten(leaves)
+
+
+@jax.jit
+def _identity(arrays: list[Any]) -> list[Any]:
+    return arrays
+
+
+def _is_narrow(array: AnyArray) -> bool:
+    """Whether the array has no digits beyond the working precision to keep."""
+    fits = array.dtype.kind == "f" and array.dtype.itemsize <= float_dtype().itemsize
+    return fits or is_traced(array)
+
+
+def _exact_parts(column: AnyArray) -> Float[AnyArray, "p n"]:
+    """Uncentred values as their rounding to the working precision, then what it left out.
+
+    Comparing the parts in turn orders values exactly. Values that were narrow already have one.
+    """
+    dtype = float_dtype()
+    if _is_narrow(column):
+        return column.astype(dtype)[None]
+    wide = column.astype(np.float64)
+    with np.errstate(over="ignore", invalid="ignore"):
+        high = wide.astype(dtype)
+        rest = wide - high
+        if column.dtype.kind in "iMm":
+            rest += column.astype(np.int64) - wide.astype(np.int64)
+    if column.dtype.kind in "Mm":
+        high[np.isnat(column)] = np.nan
+    return np.stack([high, *_split(np.where(np.isfinite(high), rest, 0))])
+
+
+def _is_too_fine(array: AnyArray) -> bool:
+    """Whether narrowing host data would round its mean by about that mean's standard error."""
+    if _is_narrow(array) or not len(array):
+        return False
+    wide = np.asarray(array, np.float64)
+    size, spread = np.abs(wide[0]), (wide - wide[0]).std(0)
+    # Floats that differ by their own rounding, as 0.3 and 0.1 + 0.2 do, are a constant.
+    varies = spread > 4 * np.finfo(np.float64).eps * size
+    if array.dtype.kind != "f":
+        varies = (array != array[0]).any(0)
+    rounding = float(np.finfo(float_dtype()).eps) * np.abs(wide.mean(0))
+    return bool((varies & (2 * rounding > spread / np.sqrt(len(array)))).any())
+
+
+def too_fine_error(name: str) -> ValueError:
+    """The error for data whose spread the working precision cannot resolve."""
+    return ValueError(
+        f"{name} varies too little for its size, as timestamps do: {float_dtype()} would round the "
+        f"answer away. Subtract a reference value first, as in `x - x.min()`, and add it to the "
+        'result; or enable float64 with jax.config.update("jax_enable_x64", True).'
+    )
 
 
 class Origin(eqx.Module):
@@ -143,17 +212,24 @@ class Origin(eqx.Module):
         centres = np.zeros(len(columns)) if traced else self._host_centre()
         wide = np.empty((len(columns), len(columns[0])))
         for column, kind, centre, out in zip(columns, self.time_types, centres, wide, strict=True):
-            column = np.asarray(column)
-            if column.dtype.kind in "Mm" and column.dtype != kind:
-                zero = np.zeros((), _time_type(column, kind, name))
-                column = (column - zero) / np.ones((), f"m8{zero.dtype.str[3:]}")
-            _subtract(column, centre, out)
+            _subtract(_in_unit(np.asarray(column), kind, name), centre, out)
         bad = np.isnan(wide) if allow_infinite else ~np.isfinite(wide)
         _reject(bad, name, "missing" if allow_infinite else "missing or infinite", "leave them out")
         if not traced:
             return wide.astype(float_dtype()), shape
         high, low = _split(wide)
         return (high - self.high[:, None]) + (low - self.low[:, None]), shape
+
+    def exact_parts(
+        self, points: Data, name: str = "points"
+    ) -> tuple[Float[AnyArray, "p m"], tuple[int, ...]]:
+        """Points of one column as `sorted_sample` splits them, and the shape of one value each."""
+        (column,), shape = self._point_columns(points, name)
+        if is_traced(column):
+            return _exact_parts(column), shape
+        parts = _exact_parts(_in_unit(np.asarray(column), self.time_types[0], name))
+        _reject(np.isnan(parts[0]), name, "missing", "leave them out")
+        return parts, shape
 
     def restore(self, centred: Float[Array, "... d"]) -> Float[Array, "... d"]:
         """Centred values back in the user's units; times as counts of their unit."""
@@ -187,6 +263,19 @@ def _time_type(array: np.ndarray, kind: str | None, name: str) -> np.dtype:
     return np.dtype(kind)
 
 
+def _in_unit(column: np.ndarray, kind: str | None, name: str) -> np.ndarray:
+    """Times in the unit of the data, as fractions of it if they are finer."""
+    if column.dtype.kind not in "Mm" or column.dtype == kind:
+        return column
+    dtype = _time_type(column, kind, name)
+    if column.dtype.kind != dtype.kind:
+        raise ValueError(f"{name} holds {column.dtype} values, but the data hold {dtype}.")
+    whole = column.astype(dtype)
+    if np.array_equal(whole, column, equal_nan=True):
+        return whole
+    return (column - np.zeros((), dtype)) / np.ones((), f"m8{dtype.str[3:]}")
+
+
 def _centred(value: Data, name: str, live: Any) -> tuple[Float[AnyArray, "d n"], Origin]:
     """Centre host columns on a median in float64, then narrow them.
 
@@ -194,13 +283,12 @@ def _centred(value: Data, name: str, live: Any) -> tuple[Float[AnyArray, "d n"],
     """
     columns = _columns(value, name)
     n, d = len(columns[0]), len(columns)
-    if live is not None and len(live) != n:
-        raise ValueError(f"weights has {len(live)} rows, but {name} has {n}.")
+    _check_length(live, "weights", n, name)
     if is_traced(columns):
         zero = np.zeros(d, float_dtype())
         return jnp.stack(columns).astype(float_dtype()), Origin(zero, zero, (None,) * d, None)  # pyright: ignore[reportArgumentType]
-    known = live is not None and not is_traced(live)
-    picks = np.flatnonzero(live) if known else range(n)
+    known = live is not None and not is_traced(live) and not live.all()
+    picks = np.flatnonzero(np.asarray(live)) if known else range(n)
     picks = np.asarray(picks[:: max(1, len(picks) // _CENTRE_ROWS) | 1])
     centres = np.zeros(d)
     for j, column in enumerate(columns):
@@ -212,13 +300,24 @@ def _centred(value: Data, name: str, live: Any) -> tuple[Float[AnyArray, "d n"],
     kinds = tuple(str(c.dtype) if c.dtype.kind in "Mm" else None for c in columns)
     origin = Origin(*_split(centres), kinds, _labels(value))  # pyright: ignore[reportArgumentType]
     centred = _aligned_empty((d, n))
-    for column, centre, out in zip(columns, origin._host_centre(), centred, strict=True):
-        _subtract(np.asarray(column), centre, out)
+    # The columns of a row-major array share cache lines, so they are read a few rows at a time.
+    step = n if d == 1 else _CACHED_ROWS
+    centres = origin._host_centre()
+    for block in (slice(start, start + step) for start in range(0, n, step)):
+        for column, centre, out in zip(columns, centres, centred, strict=True):
+            _subtract(np.asarray(column)[block], centre, out[block])
     finite = np.isfinite(centred)
     if not finite.all() and not is_traced(live):
-        remedy = "drop those rows, or give them weight 0"
-        _reject(~finite & live if known else ~finite, name, "missing or infinite", remedy)
+        bad = ~finite & live if known else ~finite
+        missing = bad & ~np.stack([np.isfinite(column) for column in columns])
+        _reject(missing, name, "missing or infinite", "drop those rows, or give them weight 0")
+        _reject(bad, name, "huge", f"{float_dtype()} overflows, so rescale it or enable float64")
     return centred, origin
+
+
+def _check_length(array: AnyArray | None, name: str, n: int, other: str) -> None:
+    if array is not None and len(array) != n:
+        raise ValueError(f"{name} has {len(array)} rows, but {other} has {n}.")
 
 
 def _weights(weights: Data) -> Float[AnyArray, " n"]:
@@ -228,18 +327,18 @@ def _weights(weights: Data) -> Float[AnyArray, " n"]:
     (column,) = columns
     if is_traced(column):
         return column.astype(float_dtype())
+    narrow = _aligned_empty((1, len(column)))[0]
+    with np.errstate(over="ignore"):
+        narrow[:] = column
+    limits = np.finfo(float_dtype())
+    if narrow.min() >= 0 and limits.tiny <= narrow.max() <= limits.max:
+        return narrow
     column = np.asarray(column)
     _reject(~np.isfinite(column), "weights", "missing or infinite", "use 0 to leave a row out")
     _reject(column < 0, "weights", "negative", "weights must be at least 0")
     if not column.any():
         raise ValueError("weights are all zero; at least one row needs a positive weight.")
-    if (
-        not np.finfo(float_dtype()).tiny
-        <= float(column.max())
-        <= np.finfo(float_dtype()).max.item()
-    ):
-        raise ValueError(f"weights are beyond the range of {float_dtype()}; rescale them.")
-    return column.astype(float_dtype())
+    raise ValueError(f"weights are beyond the range of {float_dtype()}; rescale them.")
 
 
 class Sample(eqx.Module):
@@ -284,7 +383,72 @@ def sample(x: Data, y: Data = None, weights: Data = None) -> tuple[Sample, Origi
     ys, y_origin = (xs[:0], None) if y is None else _centred(y, "y", live)
     if ys.shape[1] != xs.shape[1]:
         raise ValueError(f"x has {xs.shape[1]} rows, but y has {ys.shape[1]}.")
-    return jax.device_put((Sample(xs, ys, w), x_origin, y_origin))  # pyright: ignore[reportArgumentType]
+    return _to_device((Sample(xs, ys, w), x_origin, y_origin))  # pyright: ignore[reportArgumentType]
+
+
+def sorted_sample(x: Data, weights: Data) -> tuple[Sample, Origin, Float[Array, "p n"], bool]:
+    """`sample` of one column in ascending order, with missing values last.
+
+    Centring rounds the values near zero and can merge neighbours, so this also returns them
+    uncentred in parts that compare exactly, and whether the first part is too coarse by itself.
+    """
+    column, *others = _columns(x, "x")
+    if others:
+        raise ValueError(f"x must have one column, not {len(others) + 1}; jax.vmap handles more.")
+    w = None if weights is None else _weights(weights)
+    _check_length(w, "weights", len(column), "x")
+    column, w = (_sort_traced if is_traced(column) else _sort_host)(column, w)
+    data, origin, _ = sample(column, weights=w)
+    live = column if w is None or is_traced(column, w) else column[w > 0]
+    too_fine = not is_traced(live) and _is_too_fine(live[np.isfinite(live)])
+    return data, origin, _to_device(_exact_parts(column)), too_fine
+
+
+def _sort_host(column: AnyArray, w: AnyArray | None) -> tuple[AnyArray, AnyArray | None]:
+    if w is None:
+        return np.sort(column), None
+    places = np.argsort(column)
+    return column[places], w[places]
+
+
+@jax.jit
+def _sort_traced(column: Array, w: Array | None) -> tuple[Array, Array | None]:
+    column = column.astype(float_dtype())
+    return (order.sort(column), None) if w is None else order.sort_with(column, w)
+
+
+def rows(data: Data) -> tuple[Float[Array, "n ..."], ...]:
+    """An array or a tuple of arrays as floats, uncentred and in their own shapes."""
+    if not isinstance(data, tuple):
+        return _to_device((_uncentred(data, "data"),))
+    if not data:
+        raise ValueError("data is an empty tuple; it needs at least one array.")
+    arrays = tuple(_uncentred(value, f"data[{i}]") for i, value in enumerate(data))
+    for i, array in enumerate(arrays):
+        _check_length(array, f"data[{i}]", len(arrays[0]), "data[0]")
+    return _to_device(arrays)
+
+
+def _uncentred(value: Data, name: str) -> Float[AnyArray, "n ..."]:
+    is_frame = hasattr(value, "columns")
+    pieces = _columns(value, name) if is_frame else [as_array(value, name)]
+    if any(piece.dtype.kind in "Mm" for piece in pieces):
+        raise ValueError(
+            f"{name} holds times, which JAX cannot; pass numbers, as in "
+            '`(t - t.min()) / np.timedelta64(1, "s")`.'
+        )
+    array = np.stack(pieces, 1) if is_frame else pieces[0]
+    if array.ndim == 0 or len(array) < 2:
+        raise ValueError(f"{name} must be an array of at least 2 rows, not of shape {array.shape}.")
+    if is_traced(array):
+        return array.astype(float_dtype())
+    _reject(~np.isfinite(array), name, "missing or infinite", "drop those rows")
+    with np.errstate(over="ignore"):
+        narrow = array.astype(float_dtype())
+    _reject(np.isinf(narrow), name, "huge", f"{narrow.dtype} overflows, so enable float64")
+    if _is_too_fine(array):
+        raise too_fine_error(name)
+    return narrow
 
 
 def positive(value: Data, name: str, origin: Origin) -> Float[AnyArray, " d"]:

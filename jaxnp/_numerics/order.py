@@ -58,7 +58,7 @@ def sort_with(values: Float[Array, " n"], payload: Any) -> tuple[Float[Array, " 
     return values[order], jax.tree.map(lambda leaf: leaf[..., order], payload)
 
 
-def first_beyond(weights: Real[Array, " n"], targets: Real[Array, "*m"]) -> Int[Array, "*m"]:
+def first_beyond(weights: Real[Array, " n"], targets: Real[Array, "..."]) -> Int[Array, "..."]:
     """The first entry of positive weight whose running total exceeds each target, or the last one.
 
     The search descends a tree of partial sums, which is much cheaper than a cumulative sum.
