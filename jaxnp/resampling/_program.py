@@ -1,0 +1,193 @@
+"""A traced function as a flat list of steps, which can be compared and run with some replaced.
+
+Two things follow from tracing a statistic here instead of handing it to `jax.jit`. Functions that
+take the same steps share one compilation, so a fresh lambda costs none. And the resampling loop
+can see which steps a resample leaves unchanged.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal, jaxprs_in_params
+from jaxtyping import Array
+
+from jaxnp.resampling._fingerprint import describe, freeze
+
+Values = dict[int, Any]
+"""What a program has computed, by slot."""
+
+Replacement = Callable[[Values], Sequence[Array]]
+"""Computes the outputs of one step from the values before it."""
+
+ELEMENTWISE = frozenset(
+    """abs add and atan2 cbrt ceil clamp convert_element_type copy cos div eq exp expm1 floor ge gt
+    integer_pow is_finite le log log1p logistic lt max min mul ne neg not or pow rem round rsqrt
+    select_n sign sin sqrt square stop_gradient sub tan tanh xor""".split()  # noqa: SIM905
+)
+_FUSIBLE = ELEMENTWISE | {"broadcast_in_dim", "iota", "reshape", "slice", "squeeze", "transpose"}
+
+
+class Step(NamedTuple):
+    """One primitive operation, with the slots that it reads and writes."""
+
+    equation: JaxprEqn
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+
+    @property
+    def name(self) -> str:
+        return self.equation.primitive.name
+
+    @property
+    def params(self) -> dict[str, Any]:
+        return self.equation.params
+
+    def apply(self, *operands: Any) -> Sequence[Array]:
+        primitive = self.equation.primitive
+        with self.equation.ctx.manager:
+            result = primitive.bind(*operands, **primitive.get_bind_params(self.params))
+        return result if primitive.multiple_results else [result]
+
+
+class Program:
+    """The steps of a function, with nested `jit` calls inlined. Build one with `trace`.
+
+    Attributes:
+        types: The shape and dtype of every slot.
+        arguments, constants, outputs: The slots of the function's arguments, of the arrays that it
+            closes over, and of its result.
+    """
+
+    def __init__(
+        self, jaxpr: ClosedJaxpr, structure: Any, owner: Callable[..., Any], closure: list[Any]
+    ) -> None:
+        self.steps: list[Step] = []
+        self.types: list[Any] = []
+        self.literals: Values = {}
+        self.constants: list[int] = []
+        self.structure = structure
+        self.has_effects = bool(jaxpr.effects)
+        self.arguments = [self._slot(aval) for aval in jaxpr.in_avals]
+        self.outputs = self._inline(jaxpr, self.arguments, closure)
+
+        self._rules: list[Any] = []
+        steps = tuple(describe(s.equation, s.inputs, self._rules) for s in self.steps)
+        literals = tuple((slot, freeze(value, [])) for slot, value in self.literals.items())
+        slots = tuple(self.types), tuple(self.constants), tuple(self.outputs)
+        self._outline = steps, literals, slots, structure
+        self._hash = hash(self._outline)
+        self._owner = owner if self._rules else None
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        # Callbacks and derivative rules are new objects in each trace. Like `jit`, trust that one
+        # function always makes the same ones.
+        return (
+            isinstance(other, Program)
+            and self._outline == other._outline
+            and (self._owner == other._owner or self._rules == other._rules)
+        )
+
+    @property
+    def output_shapes(self) -> list[tuple[int, ...]]:
+        return [self.types[slot].shape for slot in self.outputs]
+
+    def run(self, known: Values, replacements: Mapping[int, Replacement]) -> Values:
+        """Fill every slot. `replacements` stand in for steps, by position; known ones are skipped.
+
+        Steps whose results go unused cost nothing once compiled.
+        """
+        values = self.literals | known
+        for position, step in enumerate(self.steps):
+            if step.outputs and all(slot in known for slot in step.outputs):
+                continue
+            if position in replacements:
+                results = replacements[position](values)
+            else:
+                results = step.apply(*(values[slot] for slot in step.inputs))
+            values.update(zip(step.outputs, results, strict=True))
+        return values
+
+    def result(self, values: Values) -> Any:
+        """The function's return value."""
+        return self.structure.unflatten([jnp.asarray(values[slot]) for slot in self.outputs])
+
+    def downstream(self, slots: Iterable[int]) -> set[int]:
+        """These slots and all that depend on them."""
+        reached = set(slots)
+        for step in self.steps:
+            if self.has_effects or reached.intersection(step.inputs):
+                reached.update(step.outputs)
+        return reached
+
+    def reusable(self, varying: set[int]) -> list[int]:
+        """The unvarying slots worth computing once and keeping.
+
+        Those that XLA fuses into their consumers are cheaper to recompute, and may be huge.
+        """
+        kept, needed = [], set(self.outputs)
+        for step in reversed(self.steps):
+            if not needed.intersection(step.outputs):
+                continue
+            if step.name in _FUSIBLE or varying.intersection(step.outputs):
+                needed.update(step.inputs)
+            else:
+                kept.extend(step.outputs)
+        return kept
+
+    def footprint(self, varying: set[int]) -> int:
+        """The size of the largest array that depends on the varying slots."""
+        equations = (step.equation for step in self.steps if varying.intersection(step.outputs))
+        types = [*(self.types[slot] for slot in varying), *_nested_types(equations)]
+        return max(math.prod(getattr(aval, "shape", ())) for aval in types)
+
+    def _slot(self, aval: Any) -> int:
+        self.types.append(aval)
+        return len(self.types) - 1
+
+    def _inline(self, closed: ClosedJaxpr, inputs: Sequence[int], closure: list[Any]) -> list[int]:
+        jaxpr = closed.jaxpr
+        slots = dict(zip(jaxpr.invars, inputs, strict=True))
+        for variable, value in zip(jaxpr.constvars, closed.consts, strict=True):
+            slots[variable] = self._slot(variable.aval)
+            self.constants.append(slots[variable])
+            closure.append(value)
+
+        def read(atom: Any) -> int:
+            if not isinstance(atom, Literal):
+                return slots[atom]
+            slot = self._slot(atom.aval)
+            self.literals[slot] = atom.val
+            return slot
+
+        for equation in jaxpr.eqns:
+            operands = tuple(map(read, equation.invars))
+            if equation.primitive.name == "jit":
+                results = self._inline(equation.params["jaxpr"], operands, closure)
+            else:
+                results = tuple(self._slot(variable.aval) for variable in equation.outvars)
+                self.steps.append(Step(equation, operands, results))
+            slots.update(zip(equation.outvars, results, strict=True))
+        return list(map(read, jaxpr.outvars))
+
+
+def trace(
+    function: Callable[..., Any], arguments: Sequence[Any], owner: Callable[..., Any]
+) -> tuple[Program, list[Any]]:
+    """The program of `function`, which wraps the user's `owner`, and the arrays it closes over."""
+    with jax.default_matmul_precision("highest"):
+        jaxpr, shapes = jax.make_jaxpr(function, return_shape=True)(*arguments)
+    closure: list[Any] = []
+    return Program(jaxpr, jax.tree.structure(shapes), owner, closure), closure
+
+
+def _nested_types(equations: Iterable[JaxprEqn]) -> Iterator[Any]:
+    for equation in equations:
+        yield from (variable.aval for variable in equation.outvars)
+        for jaxpr in jaxprs_in_params(equation.params):
+            yield from _nested_types(jaxpr.eqns)
