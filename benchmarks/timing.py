@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
+import numpy as np
 
 BUDGET = 1.0
 """A call is repeated for this many seconds, and its fastest run counts."""
@@ -22,6 +23,9 @@ def once(call: Callable[[], Any]) -> Timed:
 
 
 def fastest(call: Callable[[], Any]) -> Timed:
+    # Once a large block has been freed, glibc keeps temporaries instead of mapping them afresh.
+    # Without this, SciPy's BCa takes three times as long alone as it does after another case.
+    np.empty(30_000_000, np.uint8)
     end = time.perf_counter() + BUDGET
     best = once(call)
     while time.perf_counter() < end:
