@@ -1,7 +1,24 @@
 """Nonparametric statistics in JAX."""
 
-from jaxnp import resampling
-from jaxnp.density import ecdf, quantile
-from jaxnp.resampling import bootstrap
+from jaxnp import datasets, density, kernels, regression, resampling
+from jaxnp.density import ecdf, kde, quantile
+from jaxnp.regression import local_polynomial, nadaraya_watson
+from jaxnp.resampling import bootstrap, confidence_band
+from jaxnp.tuning import TuneResult, tune
 
-__all__ = ["bootstrap", "ecdf", "quantile", "resampling"]
+__all__ = [
+    "TuneResult",
+    "bootstrap",
+    "confidence_band",
+    "datasets",
+    "density",
+    "ecdf",
+    "kde",
+    "kernels",
+    "local_polynomial",
+    "nadaraya_watson",
+    "quantile",
+    "regression",
+    "resampling",
+    "tune",
+]

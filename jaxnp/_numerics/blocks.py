@@ -5,6 +5,12 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.ad_checkpoint import checkpoint_name
+from jaxtyping import Array, Bool, Int
+
+from jaxnp._numerics.staging import repair_if
+
+_FAN_OUT = 128
 
 
 def block_size(item_size: int) -> int:
@@ -18,7 +24,7 @@ def block_size(item_size: int) -> int:
 
 def to_blocks(items: Any, size: int) -> Any:
     """Split the leading axis into equal blocks of at most `size`, repeating the last item."""
-    n = len(jax.tree.leaves(items)[0])
+    n = _length(items)
     n_blocks = max(1, -(-n // size))
     size = -(-n // n_blocks)
 
@@ -35,10 +41,64 @@ def from_blocks(blocks: Any, n: int) -> Any:
     return jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, 2)[:n], blocks)
 
 
+def keep(small: Any) -> Any:
+    """Mark results that are small but costly, for the backward pass to store and not recompute."""
+    return jax.tree.map(lambda leaf: checkpoint_name(leaf, "keep"), small)
+
+
 def map_blocks(function: Callable[[Any], Any], items: Any, size: int) -> Any:
     """`vmap(function)(items)`, `size` items at a time, recomputing each block to differentiate."""
-    n = len(jax.tree.leaves(items)[0])
+    n = _length(items)
     if n <= size:
         return jax.vmap(function)(items)
-    step = jax.checkpoint(jax.vmap(function), prevent_cse=False)  # pyright: ignore[reportPrivateImportUsage]
-    return from_blocks(jax.lax.map(step, to_blocks(items, size)), n)
+    return from_blocks(jax.lax.map(_recomputed(jax.vmap(function)), to_blocks(items, size)), n)
+
+
+def map_leading(
+    function: Callable[[Any], Any], items: Any, count: Int[Array, ""], size: int
+) -> Any:
+    """`map_blocks` at the cost of the first `count` items; later results may be left at zero.
+
+    Blocks are skipped in groups, and groups of groups, because in the backward pass even a
+    skipped step adds zeros to the gradient of all that `function` closes over.
+    """
+    n = _length(items)
+    if n <= size:
+        return jax.vmap(function)(items)
+    group = size
+    while group * _FAN_OUT < n:
+        group *= _FAN_OUT
+    groups = to_blocks(items, group)
+    starts = jnp.arange(_length(groups)) * jax.tree.leaves(groups)[0].shape[1]
+    run = jax.jit(lambda members, left: map_leading(function, members, left, size))
+
+    def step(args: tuple[Any, Array]) -> Any:
+        members, left = args[0], count - args[1]
+        blank = jax.tree.map(jnp.zeros_like, run.eval_shape(members, left))
+        return repair_if(left > 0, lambda _: run(members, left), blank)
+
+    return from_blocks(jax.lax.map(_recomputed(step), (groups, starts)), n)
+
+
+def repair_where(
+    wrong: Bool[Array, " m"], function: Callable[[Any], Any], items: Any, values: Any, size: int
+) -> Any:
+    """`values`, with `function(item)` in place of those marked `wrong`, at the cost of those."""
+    m = len(wrong)
+
+    def repair(values: Any) -> Any:
+        (places,) = jnp.nonzero(wrong, size=m, fill_value=m)
+        picked = jax.tree.map(lambda leaf: leaf[jnp.minimum(places, m - 1)], items)
+        right = map_leading(function, picked, wrong.sum(), size)
+        return jax.tree.map(lambda old, new: old.at[places].set(new, mode="drop"), values, right)
+
+    return repair_if(wrong.any(), repair, values)
+
+
+def _length(items: Any) -> int:
+    return len(jax.tree.leaves(items)[0])
+
+
+def _recomputed(step: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    policy = jax.checkpoint_policies.save_only_these_names("keep")
+    return jax.checkpoint(step, prevent_cse=False, policy=policy)  # pyright: ignore[reportPrivateImportUsage]

@@ -7,6 +7,7 @@ from typing import Any, ParamSpec, TypeVar
 import jax
 import jax.numpy as jnp
 from jax.core import Tracer
+from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, Bool
 
 P = ParamSpec("P")
@@ -51,3 +52,16 @@ def repair_if(needed: Bool[Array, ""], repair: Callable[[T], T], value: T) -> T:
     if not is_traced(needed):
         return repair(value) if needed else value
     return jax.lax.cond(_anywhere_in_batch(needed), repair, lambda kept: kept, value)
+
+
+def jvp_of_changed(function: Callable[[Any], T], primal: Any, tangent: Any) -> T:
+    """The tangent of `function`, spending nothing on leaves whose tangent is a symbolic zero."""
+    leaves, structure = jax.tree.flatten(primal)
+    changes = structure.flatten_up_to(tangent)
+    changed = [i for i, change in enumerate(changes) if not isinstance(change, SymbolicZero)]
+
+    def of_changed(*values: Any) -> T:
+        new = dict(zip(changed, values, strict=True))
+        return function(structure.unflatten([new.get(i, old) for i, old in enumerate(leaves)]))
+
+    return jax.jvp(of_changed, [leaves[i] for i in changed], [changes[i] for i in changed])[1]

@@ -1,0 +1,1 @@
+"""What densities and local regression share: holding a bandwidth, and searching for one."""

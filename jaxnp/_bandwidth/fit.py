@@ -1,0 +1,100 @@
+"""The fields and checks of any fit that has a kernel and a bandwidth."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float
+
+from jaxnp import _inputs
+from jaxnp._bandwidth.search import CrossValidation, Rule
+from jaxnp._bandwidth.selection import select
+from jaxnp._inputs import Data, Origin, Sample
+from jaxnp._leakage import refuse_copied_rows
+from jaxnp._numerics.staging import is_traced
+from jaxnp.kernels._product import Kernels, all_gaussian
+
+
+class KernelFit(eqx.Module):
+    """A fit made with a smoothing kernel.
+
+    Attributes:
+        bandwidth: In the data's units: a scalar for one column, else one for each.
+        kernels: The kernel of each column.
+        converged: False if the search for the bandwidth failed, or traced input was invalid.
+        at_bound: Whether that search ended at an end of its range.
+        optimality_gap: The slope of the log of its criterion in the log of the bandwidth.
+    """
+
+    data: Sample
+    origin: Origin
+    kernels: Kernels
+    method: str = eqx.field(static=True)
+    bandwidth: Float[Array, "*d"]
+    converged: Bool[Array, ""]
+    at_bound: Bool[Array, ""]
+    optimality_gap: Float[Array, ""]
+
+    def with_bandwidth(self, bandwidth: Data) -> Self:
+        """The same estimator on the same data, at another bandwidth."""
+        return dataclasses.replace(self, **_given(bandwidth, self.data, self.origin))
+
+    @property
+    def _h(self) -> Float[Array, " d"]:
+        return jnp.atleast_1d(self.bandwidth)
+
+    @property
+    def _can_bin(self) -> bool:
+        return self.method == "auto" and all_gaussian(self.kernels)
+
+
+def bandwidth_fields(
+    bandwidth: Data,
+    rules: Mapping[str, Rule],
+    sample: Sample,
+    origin: Origin,
+    method: str,
+) -> dict[str, Any]:
+    """The bandwidth and its diagnostics, from a value or from the name of one of `rules`."""
+    if not isinstance(bandwidth, str):
+        return _given(bandwidth, sample, origin)
+    rule = rules[_inputs.choice(bandwidth, "bandwidth", rules)]
+    if isinstance(rule, CrossValidation):
+        refuse_copied_rows(sample)
+    found = select(rule, sample, origin, method)
+    h = found.params if is_traced(found.params) else np.asarray(found.params)
+    return _fields(h, sample, found.converged, found.at_bound, found.optimality_gap)
+
+
+def _given(bandwidth: Data, sample: Sample, origin: Origin) -> dict[str, Any]:
+    h = _inputs.positive(bandwidth, "bandwidth", origin)
+    if is_traced(sample):
+        h = h * jnp.where(sample.checked()[1], 1, jnp.nan)
+    return _fields(h, sample, (h > 0).all(), np.False_, np.zeros((), h.dtype))
+
+
+def _fields(h: Any, sample: Sample, converged: Any, at_bound: Any, gap: Any) -> dict[str, Any]:
+    if not is_traced(h, sample):
+        _check_resolution(h, sample)
+    h = h.reshape(()) if len(h) == 1 else h
+    fields = {"bandwidth": h, "converged": converged, "at_bound": at_bound, "optimality_gap": gap}
+    return jax.device_put(fields)
+
+
+def _check_resolution(h: np.ndarray, sample: Sample) -> None:
+    """Raise if, even after centring, many rows were rounded by a good part of the bandwidth."""
+    stride = sample.size // 256 | 1
+    x = np.asarray(sample.x)[:, ::stride]
+    if sample.weights is not None:
+        x = x[:, np.asarray(sample.weights)[::stride] > 0]
+    coarse = (np.spacing(np.abs(x)) > h[:, None] / 4).any(0)
+    if coarse.sum() > 1 + len(coarse) / 10:
+        raise ValueError(
+            f"bandwidth {h.squeeze()} is finer than {x.dtype} resolves across the range of x. "
+            'Enable float64 with jax.config.update("jax_enable_x64", True), or fit distant parts '
+            "of the data separately."
+        )

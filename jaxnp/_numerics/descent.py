@@ -1,0 +1,175 @@
+"""Minimising a function of a vector within a box, and differentiating the minimiser."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int
+
+Vector = Float[Array, " p"]
+Objective = Callable[[Vector], Float[Array, ""]]
+"""A callable pytree, whose leaves are all the arrays that it uses."""
+
+_FIRST_STEP = 0.1
+_LONGEST_STEP = 2.0
+_PATIENCE = 4
+
+
+class Minimum(NamedTuple):
+    point: Vector
+    value: Float[Array, ""]
+    gap: Float[Array, ""]  # the largest slope along which the box allows descent
+    converged: Bool[Array, ""]
+
+
+class Method(NamedTuple):
+    optimizer: optax.GradientTransformation | None = None  # None is L-BFGS
+    max_steps: int = 200
+    forward: bool = False  # differentiate in forward mode: cheaper for one parameter
+
+    def value_and_grad(self, objective: Objective, z: Vector) -> tuple[Array, Vector]:
+        if not self.forward:
+            return jax.value_and_grad(objective)(z)
+        value, slope = jax.jvp(objective, (z,), (jnp.ones_like(z),))
+        return value, slope[None]
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def minimise(method: Method, objective: Objective, start: Vector, low: Vector, high: Vector) -> Any:
+    """The local `Minimum` downhill of `start`; NaN if the objective is not finite there."""
+    solve = _quasi_newton if method.optimizer is None else _first_order
+    found = solve(method, objective, jnp.clip(start, low, high), low, high)
+    finite = jnp.isfinite(found.value)
+    point = jnp.where(finite, found.point, jnp.nan)
+    return found._replace(point=point, converged=found.converged & finite)
+
+
+@minimise.defjvp
+def _(method: Method, primals: Any, tangents: Any) -> tuple[Minimum, Minimum]:
+    """The implicit function theorem: the slope stays zero in coordinates not held at a bound."""
+    found = minimise(method, *primals)
+    (objective, _, low, high), (d_objective, _, d_low, d_high) = primals, tangents
+    z = found.point
+    held = jnp.where(z <= low, d_low, jnp.where(z >= high, d_high, 0))
+    free = (z > low) & (z < high)
+    _, (d_value, d_slope) = jax.jvp(method.value_and_grad, (objective, z), (d_objective, held))
+    hessian = jax.jacfwd(lambda z: method.value_and_grad(objective, z)[1])(z)
+    hessian = jnp.where(free & free[:, None], hessian, 0)
+    scale = lax.stop_gradient(jnp.maximum(jnp.abs(hessian).max(), jnp.finfo(z.dtype).tiny))
+    moved = held - jnp.linalg.pinv(hessian / scale) @ (jnp.where(free, d_slope, 0) / scale)
+    no_change = jax.custom_derivatives.zero_from_primal(found)
+    return found, no_change._replace(point=moved, value=d_value)
+
+
+def _feasible(slope: Vector, z: Vector, low: Vector, high: Vector) -> Vector:
+    """The slope, less the parts that push against a bound."""
+    return jnp.where(((z <= low) & (slope > 0)) | ((z >= high) & (slope < 0)), 0, slope)
+
+
+def _size(vector: Vector) -> Float[Array, ""]:
+    return jnp.abs(vector).max()
+
+
+def _select(condition: Bool[Array, ""], a: Any, b: Any) -> Any:
+    return jax.tree.map(functools.partial(jnp.where, condition), a, b)
+
+
+class _Search(NamedTuple):
+    z: Vector
+    value: Float[Array, ""]
+    slope: Vector
+    step: Vector  # the next to try
+    is_newton: Bool[Array, ""]  # whether `step` uses curvature
+    memory: Any
+    stalls: Int[Array, ""]  # accepted steps in a row that gained no more than rounding
+
+
+def _quasi_newton(
+    method: Method, objective: Objective, start: Vector, low: Vector, high: Vector
+) -> Minimum:
+    """Projected L-BFGS with backtracking, in one loop so that the objective compiles once.
+
+    It stops when the step is short, which needs no scale for the objective.
+    """
+    eps = jnp.finfo(start.dtype).eps
+    tolerance = eps**0.5 / 4
+    lbfgs = optax.scale_by_lbfgs(memory_size=min(10, 3 * len(start) - 2))
+    blank = jax.tree.map(lambda leaf: leaf.astype(leaf.dtype), lbfgs.init(start))
+
+    def downhill(slope: Vector, length: Array | float) -> Vector:
+        return -slope / jnp.where(_size(slope) > 0, _size(slope), 1) * length
+
+    def iterate(carry: tuple[_Search, Array, Array, Array]) -> tuple[_Search, Array, Array, Array]:
+        old, count, unit, _ = carry
+        z = jnp.clip(old.z + old.step, low, high)
+        value, slope = method.value_and_grad(objective, z)
+        finite = jnp.isfinite(value) & jnp.isfinite(slope).all()
+        unit = jnp.where((count == 0) & (_size(slope) > 0), _size(slope), unit)
+        moved = z - old.z
+        before, after = old.slope @ moved, slope @ moved
+        gain, noise = old.value - value, 16 * eps * jnp.abs(value)
+        # Where rounding hides the gain, a flatter slope shows it (Hager and Zhang, 2005).
+        better = (gain > -1e-4 * jnp.minimum(before, 0)) | (gain >= -noise) & (abs(after) < -before)
+
+        feasible = _feasible(slope, z, low, high)
+        old_feasible = _feasible(old.slope, old.z, low, high)
+        curved = (after > before) & ((feasible == 0) == (old_feasible == 0)).all()
+        step, memory = lbfgs.update(feasible / unit, _select(curved, old.memory, blank), z)
+        step = -_feasible(jnp.where(feasible == 0, 0, jnp.asarray(step)), z, low, high)
+        is_newton = curved & (step @ feasible < 0)
+        length = jnp.where(count == 0, _FIRST_STEP, jnp.maximum(2 * _size(moved), 4 * tolerance))
+        step = jnp.where(is_newton, step, downhill(feasible, length))
+        step = step / jnp.maximum(1, _size(step) / _LONGEST_STEP)
+        stalls = jnp.where(gain > noise, 0, old.stalls + 1)
+        accepted = _Search(z, value, slope, step, is_newton, memory, stalls)
+
+        shrink = jnp.clip(jnp.nan_to_num(before / (2 * (before + gain))), 0.1, 0.5)
+        restart = old.is_newton & (_size(old.step) * shrink < tolerance) & (len(z) > 1)
+        step = jnp.where(restart, downhill(old_feasible, 0.01), old.step * shrink)
+        rejected = old._replace(step=step, is_newton=old.is_newton & ~restart)
+        return _select((count == 0) | finite & better, accepted, rejected), count + 1, unit, finite
+
+    def settled(state: _Search) -> Bool[Array, ""]:
+        return (_size(state.step) < tolerance) | (state.stalls > _PATIENCE + len(start))
+
+    def unfinished(carry: tuple[_Search, Array, Array, Array]) -> Bool[Array, ""]:
+        state, count = carry[:2]
+        usable = jnp.isfinite(state.value) & jnp.isfinite(state.step).all()
+        return (count == 0) | (usable & ~settled(state) & (count < method.max_steps))
+
+    zero, one, no = jnp.zeros_like(start), jnp.ones((), start.dtype), jnp.asarray(False)
+    state = _Search(start, one * jnp.inf, zero, zero, no, blank, jnp.int32(0))
+    state, _, _, finite = lax.while_loop(unfinished, iterate, (state, jnp.int32(0), one, no))
+    last_step = jnp.where(state.is_newton & (_size(state.step) < tolerance), state.step, 0)
+    gap = _size(_feasible(state.slope, state.z, low, high))
+    point = jnp.clip(state.z + last_step, low, high)
+    return Minimum(point, state.value, gap, settled(state) & finite)
+
+
+def _first_order(
+    method: Method, objective: Objective, start: Vector, low: Vector, high: Vector
+) -> Minimum:
+    """Projected steps of the user's optimizer, until the slope is tiny beside the steepest seen."""
+    assert method.optimizer is not None
+    optimizer = optax.with_extra_args_support(method.optimizer)
+    tolerance = jnp.finfo(start.dtype).eps ** 0.5
+
+    def iterate(carry: tuple[Minimum, Vector, Any, Array, Array]) -> Any:
+        _, z, state, steepest, count = carry
+        value, slope = method.value_and_grad(objective, z)
+        gap = _size(_feasible(slope, z, low, high))
+        steepest = jnp.maximum(steepest, gap)
+        step, state = optimizer.update(slope, state, z, value=value, grad=slope, value_fn=objective)
+        found = Minimum(z, value, gap, gap <= tolerance * steepest)
+        return found, jnp.clip(z + jnp.asarray(step), low, high), state, steepest, count + 1
+
+    def unfinished(carry: tuple[Minimum, Vector, Any, Array, Array]) -> Bool[Array, ""]:
+        return ~carry[0].converged & jnp.isfinite(carry[0].gap) & (carry[-1] < method.max_steps)
+
+    zero = jnp.zeros((), start.dtype)
+    carry = Minimum(start, zero, zero, jnp.asarray(False)), start, optimizer.init(start), zero, 0
+    return lax.while_loop(unfinished, iterate, carry)[0]

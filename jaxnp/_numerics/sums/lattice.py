@@ -1,0 +1,109 @@
+"""Replacing the rows in each cell of a lattice by weights on the cell's Chebyshev nodes.
+
+A row's payload is shared out by the Lagrange polynomials of the nodes, so a sum over the nodes is
+the sum over the rows of the summand's interpolant. Its error is relative to the summand's size in
+the cell, so tails stay accurate; the shares are smooth in x, so gradients do too.
+"""
+
+import functools
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Float, Int
+
+from jaxnp._numerics.scatter import scatter_sum
+
+FAR = 1e30
+
+
+class Lattice(NamedTuple):
+    order: int  # nodes in a cell, along each axis
+    density: float  # cells in a unit of length
+    reach: int  # cells that a query sees on either side
+
+    @staticmethod
+    def fine_enough(dimension: int, dtype: np.dtype) -> "Lattice":
+        """A lattice that resolves a unit Gaussian, times a polynomial, out to at least 8 units."""
+        if dtype == np.float32:
+            return Lattice(4, 11, 104) if dimension == 1 else Lattice(8, 1.5, 16)
+        return Lattice(6, 8, 96) if dimension == 1 else Lattice(10, 1.5, 20)
+
+    @property
+    def nodes(self) -> np.ndarray:
+        """Where the nodes lie in a cell that spans [-1/2, 1/2]."""
+        return np.polynomial.chebyshev.chebpts1(self.order) / 2
+
+    def spacing(self, unit: Float[Array, " d"]) -> Float[Array, " d"]:
+        """The cell width, rounded to four bits so that its multiples are exact."""
+        mantissa, exponent = jnp.frexp(lax.stop_gradient(unit) / self.density)
+        return jnp.ldexp(jnp.round(mantissa * 16) / 16, exponent)
+
+    def shares(self, position: Float[Array, " r"]) -> Float[Array, "r order"]:
+        """The Lagrange polynomial of each node, at positions within a cell."""
+        others = np.stack([np.roll(self.nodes, shift) for shift in range(1, self.order)])
+        result = jnp.asarray(1 / (self.nodes - others).prod(0), position.dtype)
+        for other in others.astype(position.dtype):
+            result = result * (position[:, None] - other)
+        return result
+
+
+def locate(x: Float[Array, "d r"], spacing: Float[Array, " d"]) -> tuple[Array, Array]:
+    """The number of each point's cell, as a float, and its position in that cell."""
+    spacing = spacing[:, None]
+    cell = lax.stop_gradient(jnp.clip(jnp.floor(x * (1 / spacing) + 0.5), -FAR, FAR))
+    position = (x - cell * spacing) * (1 / spacing)
+    # Only a point so far out that floats are coarser than cells can be outside its cell.
+    return cell, jnp.where(jnp.abs(position) > 1, 0, position)
+
+
+def first_cell(cells: Float[Array, "d m"], n_cells: int) -> Float[Array, " d"]:
+    """The start of a run of `n_cells` that holds all of `cells`, or else their middle part."""
+    cells = jnp.nan_to_num(cells)
+    middle = jnp.sort(cells[:, :: max(1, cells.shape[1] // 31) | 1], axis=1)
+    start = jnp.maximum(middle[:, middle.shape[1] // 2] - n_cells // 2, cells.min(1))
+    return jnp.minimum(start, cells.max(1) - (n_cells - 1))
+
+
+def node_values(
+    lattice: Lattice, position: Float[Array, "d r"], payload: Float[Array, "c r"] | None
+) -> Float[Array, "r width"]:
+    """What each row gives to the nodes of its cell, with the payload as the slowest axis."""
+    values = None if payload is None else payload.T
+    for column in position:
+        shares = lattice.shares(column)
+        values = shares if values is None else lax.collapse(values[..., None] * shares[:, None], 1)
+    assert values is not None
+    return values
+
+
+def _contribute(
+    lattice: Lattice, n_cells: int, rows: tuple[Array, Array | None], frame: tuple[Array, Array]
+) -> tuple[Int[Array, " r"], Float[Array, "r width"]]:
+    (x, payload), (spacing, first) = rows, frame
+    cell, position = locate(x, spacing)
+    index = 0
+    for column in cell - first[:, None]:
+        index = index * n_cells + jnp.clip(column.astype(jnp.int32), 0, n_cells - 1)
+    return jnp.asarray(index), node_values(lattice, position, payload)
+
+
+def spread(
+    lattice: Lattice,
+    x: Float[Array, "d n"],
+    payload: Float[Array, "c n"] | None,
+    spacing: Float[Array, " d"],
+    first: Float[Array, " d"],
+    n_cells: int,
+) -> Float[Array, "c *nodes"]:
+    """The node weights of `n_cells` cells along each axis; no payload means a weight of 1.
+
+    The outermost cells collect all rows beyond them, so only their totals mean anything.
+    """
+    d = len(x)
+    contribute = functools.partial(_contribute, lattice, n_cells)
+    table = scatter_sum(contribute, n_cells**d, (x, payload), (spacing, first))
+    table = table.reshape(*[n_cells] * d, -1, *[lattice.order] * d)
+    axes = [d, *(axis for j in range(d) for axis in (j, d + 1 + j))]
+    return table.transpose(axes).reshape(-1, *[n_cells * lattice.order] * d)

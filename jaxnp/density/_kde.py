@@ -1,0 +1,251 @@
+"""Kernel density estimation."""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Key
+
+from jaxnp import _inputs
+from jaxnp._bandwidth.fit import KernelFit, bandwidth_fields
+from jaxnp._bandwidth.rows import usable
+from jaxnp._derivatives import Derivative, Partials, partials
+from jaxnp._inputs import Data, Sample
+from jaxnp._leakage import refuse_copied_rows
+from jaxnp._numerics import safe
+from jaxnp._numerics.staging import compiled, is_traced
+from jaxnp._numerics.sums import grid, windows
+from jaxnp._numerics.sums.exact import Neighbours, dot, over_rows
+from jaxnp._numerics.sums.queries import where_finite
+from jaxnp.density import _support
+from jaxnp.density._bumps import CONVOLVED, Bumps
+from jaxnp.density._rules import rules
+from jaxnp.density._support import Support
+from jaxnp.kernels._product import KernelSpec, per_column
+
+Shape = tuple[int, ...]
+
+_LEAST_BINNED_MASS = 1e-10  # of the total weight: below it, a log needs rows out of reach
+
+
+def kde(
+    x: Data,
+    *,
+    bandwidth: Data = "plugin",
+    kernel: KernelSpec = "gaussian",
+    weights: Data = None,
+    bounds: Any = None,
+    method: str = "auto",
+) -> "KernelDensity":
+    """Estimate a density by the weighted mean of K((x_i - x) / h) / h, a product over columns.
+
+    Args:
+        x: Shape `(n,)` or `(n, d)`.
+        bandwidth: A number, one for each column, or a rule: "plugin" (Sheather-Jones), "cv" (least
+            squares), "likelihood_cv", "silverman" or "scott". A rule's value is converted to the
+            kernel in use.
+        kernel: A name, a `jaxnp.kernels.Kernel`, or a tuple with one for each column.
+        weights: One for each row; 0 leaves a row out.
+        bounds: `(low, high)` with None for an open end, or one such pair for each column. Mass
+            that would fall outside is reflected back in.
+        method: "auto" may bin large data, within 1e-4 of "exact".
+
+    >>> import jaxnp
+    >>> fit = kde(jaxnp.datasets.old_faithful()[0])
+    >>> round(float(fit.bandwidth), 2), round(float(fit.cdf(3.0)), 2)
+    (0.14, 0.36)
+
+    Reference: Wand and Jones (1995), Kernel Smoothing.
+    """
+    data, origin, _ = _inputs.sample(x, None, weights)
+    method = _inputs.choice(method, "method", ("auto", "exact"))
+    kernels = per_column(kernel, data.dimension)
+    support = _support.support_of(bounds, data, origin)
+    if bounds is not None and is_traced(support, data):
+        data = Sample(
+            jnp.where(_support.contains(support, data.x), data.x, jnp.nan), data.y, data.weights
+        )
+    fields = bandwidth_fields(bandwidth, rules(kernels, support), data, origin, method)
+    return KernelDensity(data, origin, kernels, method, support=support, **fields)
+
+
+class KernelDensity(KernelFit):
+    """The fit that `kde` returns."""
+
+    support: Support
+
+    def __call__(self, points: Data, derivative: Derivative = 0) -> Float[Array, "..."]:
+        """The density, or a derivative of it, at `points`.
+
+        With several columns, `derivative=1` is the gradient, 2 the Hessian, and a tuple such as
+        `(0, 1)` one partial derivative.
+        """
+        queries, shape = self.origin.centre(points)
+        return _density(self, queries, self._partials(derivative), shape)
+
+    def positive_part(self, points: Data) -> Float[Array, "..."]:
+        """max(density, 0), which is never further from the truth than a higher-order estimate."""
+        return jnp.maximum(self(points), 0)
+
+    def logpdf(self, points: Data) -> Float[Array, "..."]:
+        """The log of the positive part, accurate where the density itself underflows."""
+        return _logpdf(self, *self.origin.centre(points))
+
+    def cdf(self, points: Data) -> Float[Array, "..."]:
+        """The mass at or below each point, in every column."""
+        return _cdf(self, *self.origin.centre(points, allow_infinite=True))
+
+    def sample(self, key: Key[Array, ""], n: int) -> Float[Array, " n *d"]:
+        """Draw `n` rows from the estimate. Times come back as counts of their unit."""
+        return _sample(self, _inputs.random_key(key), _inputs.count(n, "n"))
+
+    def cv_score(self) -> Float[Array, ""]:
+        """Least-squares cross-validation: the integrated squared error, less a constant."""
+        refuse_copied_rows(self.data)
+        return _cv_score(self)
+
+    def standard_error(self, points: Data, derivative: Derivative = 0) -> Float[Array, "..."]:
+        """The standard error of the estimate as a weighted mean of kernels; bias is not in it."""
+        queries, shape = self.origin.centre(points)
+        return _standard_error(self, queries, self._partials(derivative), shape)
+
+    def _partials(self, derivative: Derivative) -> Partials:
+        return partials(derivative, self.data.dimension)
+
+    def _values(self, queries: Float[Array, "d m"], wanted: Partials) -> Float[Array, "m o"]:
+        bumps, (x, w, total) = self._bumps, self._rows()
+        sums = self._inside(lambda q: bumps.sums(x, w, q, wanted.orders, self._can_bin), queries)
+        return sums / total * self._unit(wanted)
+
+    @property
+    def _bumps(self) -> Bumps:
+        return Bumps(self.kernels, self.support, self._h)
+
+    def _rows(self) -> tuple[Float[Array, "d n"], Float[Array, " n"] | None, Float[Array, ""]]:
+        """The rows, what to multiply their bumps by (None for 1), and the total weight."""
+        data = usable(self.data)
+        x = _support.clip(self.support, data.x)
+        kept = self._bumps.kept_mass(x)
+        return x, data.w / kept if isinstance(kept, jax.Array) else data.weights, data.w.sum()
+
+    def _inside(self, evaluate: Any, queries: Float[Array, "d m"], outside: float = 0) -> Any:
+        """`evaluate(queries)` within the bounds, and `outside` beyond them."""
+
+        def bounded(queries: Array) -> Any:
+            values = evaluate(_support.clip(self.support, queries))
+            inside = _support.contains(self.support, queries)
+            return jax.tree.map(lambda leaf: jnp.where(inside, leaf.T, outside).T, values)
+
+        return where_finite(bounded, queries, self._h)
+
+    def _unit(self, wanted: Partials) -> Float[Array, " o"]:
+        """What turns a mean of bumps into a density or its derivative."""
+        return ((1 / self._h) ** (1 + np.array(wanted.orders))).prod(1)
+
+
+@compiled("wanted", "shape")
+def _density(fit: KernelDensity, queries: Array, wanted: Partials, shape: Shape) -> Array:
+    return fit._values(queries, wanted).reshape(shape + wanted.shape)
+
+
+@compiled("shape")
+def _logpdf(fit: KernelDensity, queries: Array, shape: Shape) -> Array:
+    bumps, (x, w, total) = fit._bumps, fit._rows()
+    (d, n), m = x.shape, queries.shape[1]
+    payload = None if w is None else w[None]
+    signed = any(kernel.order > 1 for kernel in fit.kernels)
+    binned = fit._can_bin and (grid.worthwhile(d, n, m) or (d == 1 and windows.worthwhile(n, m)))
+
+    def log_sum(near: Neighbours) -> Array:
+        return bumps.log_sum(near, near.payload[0])
+
+    def evaluate(queries: Array) -> Array:
+        if not (signed or binned):
+            return bumps.visit(log_sum, x, payload, queries, can_bin=False)
+        sums = bumps.sums(x, w, queries, [(0,) * d], fit._can_bin)[:, 0]
+        if signed:
+            return safe.log(sums)
+        faint = sums < _LEAST_BINNED_MASS * total
+        return bumps.repair(faint, log_sum, x, payload, queries, jnp.log(jnp.where(faint, 1, sums)))
+
+    logs = fit._inside(evaluate, queries, -math.inf)
+    return (logs - jnp.log(total) - jnp.log(fit._h).sum()).reshape(shape)
+
+
+@compiled("shape")
+def _cdf(fit: KernelDensity, queries: Array, shape: Shape) -> Array:
+    (x, w, total), h = fit._rows(), fit._h
+    payload = jnp.ones_like(x[:1]) if w is None else w[None]
+
+    def below(j: int, offset: Array) -> Array:
+        return fit.kernels[j].cdf(-offset * (1 / h[j]))
+
+    def all_columns(near: Neighbours) -> Array:
+        masses = (
+            interval.mass_below(lambda at, j=j: below(j, x[j] - at), near.query[j])
+            for j, interval in enumerate(fit.support)
+        )
+        return dot(math.prod(masses, start=jnp.ones(())), payload[0]) / total
+
+    def unreflected(at: Array) -> Array:
+        def visit(near: Neighbours) -> Array:
+            return dot(below(0, near.offsets[0]), near.payload[0]) / total
+
+        return windows.over_windows(visit, x, payload, at.reshape(1, -1), h, cumulative=True)
+
+    def evaluate(queries: Array) -> Array:
+        queries = _support.clip(fit.support, queries)
+        if fit._can_bin and len(x) == 1 and windows.worthwhile(x.shape[1], queries.shape[1]):
+            return fit.support[0].mass_below(unreflected, queries[0])
+        return over_rows(all_columns, x, payload, queries)
+
+    far = jnp.abs(x).max(1, keepdims=True) * 2 + 1e8 * h[:, None]
+    queries = jnp.where(jnp.isinf(queries), jax.lax.stop_gradient(jnp.sign(queries) * far), queries)
+    mass = where_finite(evaluate, queries, h).reshape(shape)
+    return mass if any(kernel.order > 1 for kernel in fit.kernels) else jnp.clip(mass, 0, 1)
+
+
+@compiled("n")
+def _sample(fit: KernelDensity, key: Array, n: int) -> Array:
+    data, h = usable(fit.data), fit._h
+    row_key, noise_key = jax.random.split(key)
+    p = data.weights if data.weights is None else data.w / data.w.sum()
+    rows = data.x[:, jax.random.choice(row_key, data.size, (n,), p=p)]
+    least = jnp.finfo(h.dtype).epsneg
+    columns = []
+    for j, level in enumerate(jax.random.uniform(noise_key, rows.shape)):
+        interval, kernel = fit.support[j], fit.kernels[j]
+        first, last = interval.kept_range(kernel, rows[j], h[j])
+        noise = kernel.quantile(jnp.clip(first + (last - first) * level, least, 1 - least))
+        draws = rows[j] + h[j] * noise
+        columns.append(interval.clip(2 * interval.clip(draws) - draws) if interval.walls else draws)
+    draws = fit.origin.restore(jnp.stack(columns, -1))
+    return draws[:, 0] if len(columns) == 1 else draws
+
+
+@compiled()
+def _cv_score(fit: KernelDensity) -> Array:
+    bumps, (x, scaled, total), w = fit._bumps, fit._rows(), usable(fit.data).w
+    plain, convolved = (0,) * len(x), (CONVOLVED,) * len(x)
+    square, level = bumps.sums(x, scaled, x, [convolved, plain], fit._can_bin).T
+    scaled = w if scaled is None else scaled
+    own = scaled * jax.vmap(lambda row: bumps.own(row, plain))(x.T)
+    terms = scaled * square / total - 2 * w * safe.divide(level - own, total - w)
+    return terms.sum() / total * (1 / fit._h).prod()
+
+
+@compiled("wanted", "shape")
+def _standard_error(fit: KernelDensity, queries: Array, wanted: Partials, shape: Shape) -> Array:
+    bumps, (x, scaled, total), w = fit._bumps, fit._rows(), usable(fit.data).w
+    scaled = w if scaled is None else scaled
+
+    def variance(near: Neighbours) -> Float[Array, " o"]:
+        heights = jnp.stack([bumps.at(near, order) for order in wanted.orders])
+        mean, cross = dot(heights, near.payload[0]) / total, dot(heights, near.payload[1])
+        return dot(heights**2, near.payload[2]) - 2 * mean * cross + mean**2 * (w**2).sum()
+
+    payload = jnp.stack([scaled, scaled * w, scaled**2])
+    variances = fit._inside(lambda q: bumps.visit(variance, x, payload, q, fit._can_bin), queries)
+    return (safe.sqrt(variances) / total * fit._unit(wanted)).reshape(shape + wanted.shape)

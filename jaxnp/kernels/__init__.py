@@ -1,0 +1,29 @@
+"""Smoothing kernels.
+
+A row's weight at x is K((x_i - x) / h) / h: the bandwidth h is the Gaussian's standard deviation
+and a compact kernel's half-width.
+"""
+
+from jaxnp.kernels._base import Kernel
+from jaxnp.kernels._gaussian import Gaussian
+from jaxnp.kernels._polynomial import (
+    Biweight,
+    Box,
+    Epanechnikov,
+    Legendre,
+    Triangular,
+    Tricube,
+    Triweight,
+)
+
+__all__ = [
+    "Biweight",
+    "Box",
+    "Epanechnikov",
+    "Gaussian",
+    "Kernel",
+    "Legendre",
+    "Triangular",
+    "Tricube",
+    "Triweight",
+]

@@ -1,0 +1,175 @@
+"""What every estimator that is linear in y offers, written once."""
+
+import abc
+from collections.abc import Callable
+from typing import Any, Self
+
+import equinox as eqx
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from jaxnp._bandwidth.rows import usable
+from jaxnp._derivatives import Derivative, Partials, partials
+from jaxnp._inputs import Data, Origin, Sample
+from jaxnp._leakage import refuse_copied_rows
+from jaxnp._numerics import safe
+from jaxnp._numerics.staging import compiled
+
+Reduce = Callable[[Float[Array, "o r"], Float[Array, "c r"], Int[Array, " r"]], Any]
+"""Takes the influence of some rows on the values at one point, their payload, and their ids."""
+
+
+class LinearSmoother(eqx.Module):
+    """A regression fit whose value at x is the sum of l_i(x) y_i.
+
+    Values have one axis for the points, then one for each order of a gradient or Hessian, then one
+    for the responses if there are several. A subclass supplies the methods with an underscore,
+    which work in centred coordinates, and write l_i(x) as w_i times the row's influence.
+    """
+
+    data: eqx.AbstractVar[Sample]
+    origin: eqx.AbstractVar[Origin]
+    y_origin: eqx.AbstractVar[Origin]
+
+    def __call__(self, points: Data, derivative: Derivative = 0) -> Float[Array, "..."]:
+        """The fit, or a derivative of it, at `points`.
+
+        With several columns, `derivative=1` is the gradient, 2 the Hessian, and a tuple such as
+        `(0, 1)` one partial derivative.
+        """
+        queries, shape = self.origin.centre(points)
+        return _evaluate(self, queries, self._partials(derivative), shape)
+
+    def fitted(self) -> Float[Array, " n *k"]:
+        """The fit at each row of the data, including those of weight 0."""
+        return _evaluate(self, self.data.x, self._partials(0), (self.data.size,))
+
+    def loo_residuals(self) -> Float[Array, " n *k"]:
+        """Each y minus its prediction from the other rows; NaN if none of them is in reach."""
+        refuse_copied_rows(self.data)
+        return _loo_residuals(self)
+
+    def cv_score(self) -> Float[Array, ""]:
+        """The weighted mean squared leave-one-out residual, averaged over responses.
+
+        A row with no other in reach is predicted by the mean of y.
+        """
+        refuse_copied_rows(self.data)
+        return _cv_score(self)
+
+    @property
+    def df(self) -> Float[Array, ""]:
+        """The effective degrees of freedom: the trace of the smoother matrix at the data."""
+        return _df(self)
+
+    def smoother_matrix(self, points: Data, derivative: Derivative = 0) -> Float[Array, "... n"]:
+        """The weights l_i(x), a row for each point: `smoother_matrix(points) @ y` is the fit."""
+        queries, shape = self.origin.centre(points)
+        return _smoother_matrix(self, queries, self._partials(derivative), shape)
+
+    def standard_error(self, points: Data, derivative: Derivative = 0) -> Float[Array, "..."]:
+        """The sandwich estimate: the root of the sum of (l_i(x) r_i)^2.
+
+        The r_i are leave-one-out residuals, so the noise may differ from row to row.
+        """
+        queries, shape = self.origin.centre(points)
+        return _standard_error(self, queries, self._partials(derivative), shape)
+
+    def _partials(self, derivative: Derivative) -> Partials:
+        return partials(derivative, self.data.dimension)
+
+    @abc.abstractmethod
+    def _values(self, queries: Float[Array, "d m"], wanted: Partials) -> Float[Array, "m o k"]:
+        """The partial derivatives at the queries."""
+
+    @abc.abstractmethod
+    def _leave_one_out(self) -> Float[Array, "n k"]:
+        """Each row's prediction from the others."""
+
+    @abc.abstractmethod
+    def _own_influence(self) -> Float[Array, " n"]:
+        """Each row's influence on its own fitted value."""
+
+    @abc.abstractmethod
+    def _over_influence(
+        self,
+        reduce: Reduce,
+        payload: Float[Array, "c n"] | None,
+        queries: Float[Array, "d m"],
+        wanted: Partials,
+    ) -> tuple[Any, Float[Array, " o"]]:
+        """`reduce` at each query, and the unit in which each order's influence was given to it.
+
+        With a payload, `reduce` must be a sum that is linear in it, so that rows can be binned.
+        Without one, it sees every row.
+        """
+
+    @abc.abstractmethod
+    def _debiased(self, order: int) -> Self:
+        """A fit whose derivative of this order has a bias that is small beside its noise."""
+
+    def _in_user_units(self, values: Float[Array, "m o k"], wanted: Partials) -> Array:
+        return values if wanted.total else self.y_origin.restore(values)
+
+    def _shaped(
+        self, values: Float[Array, "m o k"], wanted: Partials, shape: tuple[int, ...]
+    ) -> Array:
+        k = len(self.data.y)
+        return values.reshape(shape + wanted.shape + ((k,) if k > 1 else ()))
+
+    def _errors(self) -> tuple[Float[Array, " n"], Float[Array, "k n"]]:
+        """The weights, and a finite leave-one-out residual for every row."""
+        data = usable(self.data)
+        predicted = self._leave_one_out().T
+        mean = (data.y * data.w).sum(1, keepdims=True) / data.w.sum()
+        return data.w, data.y - jnp.where(jnp.isnan(predicted), mean, predicted) + self._fault()
+
+    @abc.abstractmethod
+    def _fault(self) -> Float[Array, ""]:
+        """NaN if traced input was invalid, else 0."""
+
+
+@compiled("wanted", "shape")
+def _evaluate(
+    fit: LinearSmoother, queries: Array, wanted: Partials, shape: tuple[int, ...]
+) -> Array:
+    return fit._shaped(fit._in_user_units(fit._values(queries, wanted), wanted), wanted, shape)
+
+
+@compiled()
+def _loo_residuals(fit: LinearSmoother) -> Array:
+    residuals = fit.data.y.T - fit._leave_one_out()
+    return fit._shaped(residuals[:, None], fit._partials(0), (fit.data.size,))
+
+
+@compiled()
+def _cv_score(fit: LinearSmoother) -> Array:
+    w, errors = fit._errors()
+    return (w * errors * errors).sum(1).mean() / w.sum()
+
+
+@compiled()
+def _df(fit: LinearSmoother) -> Array:
+    return (usable(fit.data).w * jnp.nan_to_num(fit._own_influence())).sum() + fit._fault()
+
+
+@compiled("wanted", "shape")
+def _smoother_matrix(
+    fit: LinearSmoother, queries: Array, wanted: Partials, shape: tuple[int, ...]
+) -> Array:
+    w = usable(fit.data).w
+    rows, unit = fit._over_influence(lambda influence, *_: influence * w, None, queries, wanted)
+    return (rows * unit[:, None]).reshape(*shape, *wanted.shape, len(w))
+
+
+@compiled("wanted", "shape")
+def _standard_error(
+    fit: LinearSmoother, queries: Array, wanted: Partials, shape: tuple[int, ...]
+) -> Array:
+    w, errors = fit._errors()
+
+    def variance(influence: Array, squares: Array, _: Array) -> Float[Array, "o k"]:
+        return (influence[:, None] ** 2 * squares).sum(-1)
+
+    variances, unit = fit._over_influence(variance, (w * errors) ** 2, queries, wanted)
+    return fit._shaped(safe.sqrt(variances) * unit[:, None], wanted, shape)

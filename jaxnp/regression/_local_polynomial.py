@@ -1,0 +1,158 @@
+"""Local polynomial regression."""
+
+import dataclasses
+from typing import Any, Self
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from jaxnp import _inputs
+from jaxnp._bandwidth.fit import KernelFit, bandwidth_fields
+from jaxnp._bandwidth.rows import usable
+from jaxnp._derivatives import Derivative, Partials
+from jaxnp._inputs import Data, Origin
+from jaxnp._numerics.sums.exact import Neighbours
+from jaxnp._numerics.sums.queries import where_finite
+from jaxnp.kernels._product import KernelSpec, per_column
+from jaxnp.regression._least_squares import LocalFit, Window
+from jaxnp.regression._linear_smoother import LinearSmoother, Reduce
+from jaxnp.regression._local_cv import SquaredError
+from jaxnp.regression._local_routes import Read, map_fits, window_for
+
+
+def local_polynomial(
+    x: Data,
+    y: Data,
+    *,
+    degree: int = 1,
+    bandwidth: Data = "cv",
+    kernel: KernelSpec = "gaussian",
+    weights: Data = None,
+    method: str = "auto",
+) -> "LocalPolynomial":
+    """Fit, at each point x, the polynomial that minimises sum w_i K((x_i - x) / h) (y_i - p(x_i))^2.
+
+    Where a window has too few distinct rows, the degree is lowered there. Where it has none, which
+    takes a compact kernel, the fit is NaN.
+
+    Args:
+        x: Shape `(n,)` or `(n, d)`.
+        y: Shape `(n,)`, or `(n, k)` for k responses that share one bandwidth.
+        degree: The total degree of the polynomial. Static.
+        bandwidth: A number, one for each column, or "cv" to minimise `.cv_score()`.
+        kernel: A name, a `jaxnp.kernels.Kernel`, or a tuple with one for each column.
+        weights: One for each row; 0 leaves a row out.
+        method: "auto" may bin large data, within 1e-4 of "exact".
+
+    >>> import jaxnp
+    >>> fit = local_polynomial(*jaxnp.datasets.motorcycle())
+    >>> round(float(fit.bandwidth), 2), round(float(fit(20.0)), 1)
+    (1.48, -106.4)
+
+    Reference: Fan and Gijbels (1996), Local Polynomial Modelling and Its Applications.
+    """
+    if y is None:
+        raise ValueError("y must be an array of responses, not None.")
+    data, origin, y_origin = _inputs.sample(x, y, weights)
+    assert y_origin is not None
+    degree = _inputs.count(degree, "degree")
+    method = _inputs.choice(method, "method", ("auto", "exact"))
+    kernels = per_column(kernel, data.dimension)
+    if any(kernel.order > 1 for kernel in kernels):
+        raise ValueError("kernel must not take negative values; for less bias, raise the degree.")
+    rule = SquaredError(kernels, degree)
+    fields = bandwidth_fields(bandwidth, {"cv": rule}, data, origin, method)
+    return LocalPolynomial(
+        data, origin, kernels, method, y_origin=y_origin, degree=degree, **fields
+    )
+
+
+def nadaraya_watson(
+    x: Data,
+    y: Data,
+    *,
+    bandwidth: Data = "cv",
+    kernel: KernelSpec = "gaussian",
+    weights: Data = None,
+    method: str = "auto",
+) -> "LocalPolynomial":
+    """The kernel-weighted mean of y: `local_polynomial` of degree 0.
+
+    >>> round(float(nadaraya_watson([0, 1, 2], [0, 1, 5], bandwidth=1e6)(1.0)), 4)
+    2.0
+    """
+    return local_polynomial(
+        x, y, degree=0, bandwidth=bandwidth, kernel=kernel, weights=weights, method=method
+    )
+
+
+class LocalPolynomial(KernelFit, LinearSmoother):
+    """The fit that `local_polynomial` returns. Its derivatives are those of the local polynomial."""
+
+    y_origin: Origin
+    degree: int = eqx.field(static=True)
+
+    def _partials(self, derivative: Derivative) -> Partials:
+        wanted = super()._partials(derivative)
+        if wanted.total > self.degree:
+            raise ValueError(
+                f"derivative {derivative} needs a fit of degree {wanted.total} or more, not "
+                f"{self.degree}; degree={wanted.total + 1} estimates it best."
+            )
+        return wanted
+
+    def _values(self, queries: Float[Array, "d m"], wanted: Partials) -> Float[Array, "m o k"]:
+        window = self._window
+        values = self._map(lambda fit, _: fit.values(window, wanted.orders), queries)
+        return values * _derivative_unit(window, wanted)[:, None]
+
+    def _leave_one_out(self) -> Float[Array, "n k"]:
+        window, value = self._window, self._partials(0).orders
+        return self._map(lambda fit, _: fit.values(window, value)[0], self.data.x, leave_out=True)
+
+    def _own_influence(self) -> Float[Array, " n"]:
+        window = self._window
+        return self._map(lambda fit, _: fit.own_influence(window), self.data.x)
+
+    def _over_influence(
+        self,
+        reduce: Reduce,
+        payload: Float[Array, "c n"] | None,
+        queries: Float[Array, "d m"],
+        wanted: Partials,
+    ) -> tuple[Any, Float[Array, " o"]]:
+        window = self._window
+
+        def read(fit: LocalFit, near: Neighbours | None) -> Any:
+            assert near is not None
+            influence = fit.influence(window, near.offsets, wanted.orders)
+            influence = influence + jnp.where(fit.empty, jnp.nan, 0)
+            return reduce(influence, near.payload[1 + len(self.data.y) :], near.ids)
+
+        fit = dataclasses.replace(self, method="exact") if payload is None else self
+        return fit._map(read, queries, payload=payload), _derivative_unit(window, wanted)
+
+    def _debiased(self, order: int) -> Self:
+        # The leading bias comes from the first power above the degree whose excess over the order
+        # is even: for the others, the kernel's symmetry cancels it.
+        return dataclasses.replace(self, degree=self.degree + 2 - (self.degree - order) % 2)
+
+    def _fault(self) -> Float[Array, ""]:
+        return 0 * self._h.sum()
+
+    @property
+    def _window(self) -> Window:
+        return window_for(usable(self.data), self.kernels, self.degree, self._h)
+
+    def _map(self, read: Read, queries: Float[Array, "d m"], **options: Any) -> Any:
+        def evaluate(queries: Array) -> Any:
+            data = usable(self.data)
+            return map_fits(read, self._window, data, queries, can_bin=self._can_bin, **options)
+
+        return where_finite(evaluate, queries, self._h)
+
+
+def _derivative_unit(window: Window, wanted: Partials) -> Float[Array, " o"]:
+    return ((1 / window.unit) ** np.array(wanted.orders)).prod(1)

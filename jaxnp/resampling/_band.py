@@ -1,0 +1,129 @@
+"""Confidence bands for a fitted curve."""
+
+import math
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax.scipy import special
+from jaxtyping import Array, Float, Key
+
+from jaxnp import _inputs
+from jaxnp._derivatives import Derivative, Partials, partials
+from jaxnp._inputs import Data
+from jaxnp._numerics.blocks import block_size
+from jaxnp._numerics.order import sort
+from jaxnp._numerics.staging import compiled
+from jaxnp.density import ECDF, KernelDensity
+from jaxnp.regression import LinearSmoother
+from jaxnp.resampling._band_density import density_pivot
+from jaxnp.resampling._band_ecdf import ecdf_pivot
+from jaxnp.resampling._band_pivot import SKETCH_WIDTH, Pivot
+from jaxnp.resampling._band_smoother import smoother_pivot
+from jaxnp.resampling._loop import replicate
+
+_MOST_VALUES = 2**18
+
+
+class ConfidenceBand(eqx.Module):
+    """What `confidence_band` returns. The arrays are shaped like `fit(points, derivative)`.
+
+    Attributes:
+        estimate: The fit itself.
+        center: The fit with its leading bias removed.
+        low, high: The limits, which surround `center`.
+        critical_value: The normal quantile that gives the level, before it is adjusted at each
+            point for the number of rows there.
+    """
+
+    estimate: Float[Array, "..."]
+    center: Float[Array, "..."]
+    low: Float[Array, "..."]
+    high: Float[Array, "..."]
+    critical_value: Float[Array, "*k"]
+
+
+def confidence_band(
+    fit: LinearSmoother | KernelDensity | ECDF,
+    points: Data,
+    *,
+    key: Key[Array, ""],
+    confidence_level: Data = 0.95,
+    simultaneous: bool = True,
+    derivative: Derivative = 0,
+    n_resamples: int = 2000,
+) -> ConfidenceBand:
+    """A band for the true curve, or its derivative, by the Gaussian multiplier bootstrap.
+
+    A band around a tuned fit would miss the curve by the fit's bias, so this one surrounds a
+    bias-corrected fit. It assumes independent rows and a smooth curve; the noise may vary.
+
+    Args:
+        fit: A linear smoother, or the result of `kde` or `ecdf`.
+        points: Where to evaluate the band.
+        key: The source of the multipliers.
+        confidence_level: The chance of covering the curve.
+        simultaneous: Cover all `points` at once (for each response), or else each on its own.
+        derivative: As when calling the fit. Static.
+        n_resamples: How many replicates set the width of a simultaneous band. Static.
+
+    >>> import jax, jaxnp
+    >>> fit = jaxnp.local_polynomial(*jaxnp.datasets.motorcycle(), bandwidth=1.5)
+    >>> band = confidence_band(fit, [10, 20, 30], key=jax.random.key(0))
+    >>> (band.high < 0).tolist()
+    [False, True, False]
+
+    Reference: Calonico, Cattaneo and Farrell (2018), On the effect of bias estimation on coverage
+    accuracy in nonparametric inference.
+    """
+    if not isinstance(fit, LinearSmoother | KernelDensity | ECDF):
+        raise ValueError(f"fit must be a smoother, a kde or an ecdf, not {type(fit).__name__}.")
+    level = _inputs.probability(confidence_level, "confidence_level")
+    if level.ndim:
+        raise ValueError(f"confidence_level must be one number, not of shape {level.shape}.")
+    n_resamples = _inputs.count(n_resamples, "n_resamples", 2)
+    if isinstance(fit, ECDF):
+        wanted, heights = partials(derivative, 1), fit(points)
+        if wanted.total:
+            raise ValueError("derivative must be 0 for an ecdf; for a density, use kde.")
+        where, shape = (heights.ravel(), fit.rows_up_to(points)), heights.shape
+    else:
+        wanted, (where, shape) = fit._partials(derivative), fit.origin.centre(points)
+    if not 0 < math.prod(shape) * len(wanted.orders) <= _MOST_VALUES:
+        raise ValueError(f"points must give between 1 and {_MOST_VALUES:,} values; use a grid.")
+    n_resamples = n_resamples if simultaneous else 0
+    return _band(fit, where, _inputs.random_key(key), level, wanted, shape, n_resamples)
+
+
+@compiled("wanted", "shape", "n_resamples")
+def _band(
+    fit: LinearSmoother | KernelDensity | ECDF,
+    where: Array | tuple[Array, Array],
+    key: Key[Array, ""],
+    level: Float[Array, ""],
+    wanted: Partials,
+    shape: tuple[int, ...],
+    n_resamples: int,
+) -> ConfidenceBand:
+    if isinstance(fit, ECDF):
+        pivot = ecdf_pivot(fit, *where)
+    elif isinstance(fit, KernelDensity):
+        pivot = density_pivot(fit, jnp.asarray(where), wanted)
+    else:
+        pivot = smoother_pivot(fit, jnp.asarray(where), wanted)
+    k = pivot.estimate.shape[-1]
+    responses = (k,) if k > 1 else ()
+    z = jnp.full(k, -special.ndtri((1 - level) / 2))
+    if n_resamples:
+        z = jnp.maximum(z, _simultaneous(pivot, key, level, n_resamples))
+    curves = pivot.estimate, pivot.center, *pivot.limits(z)
+    shaped = (curve.reshape(shape + wanted.shape + responses) for curve in curves)
+    return ConfidenceBand(*shaped, z.reshape(responses))
+
+
+def _simultaneous(pivot: Pivot, key: Array, level: Array, n_resamples: int) -> Float[Array, " k"]:
+    """The quantile of the largest studentized error."""
+    batch = block_size(pivot.estimate.size + SKETCH_WIDTH)
+    largest = replicate(lambda key: jnp.abs(pivot.draw(key)).max((0, 1)), key, n_resamples, batch)
+    ranks = jnp.arange(1, n_resamples + 1) / (n_resamples + 1)
+    return jax.vmap(lambda column: jnp.interp(level, ranks, sort(column)))(largest.T)

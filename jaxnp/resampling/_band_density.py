@@ -1,0 +1,108 @@
+"""The band of a kernel density estimate."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from jaxnp._bandwidth.rows import usable
+from jaxnp._derivatives import Partials
+from jaxnp._numerics import safe
+from jaxnp._numerics.sums.exact import Neighbours, dot
+from jaxnp.density import KernelDensity
+from jaxnp.density._support import Interval
+from jaxnp.kernels import Kernel
+from jaxnp.resampling._band_pivot import Pivot, multiplier_draw, sketch, student
+
+_TAIL = 8.0
+
+
+def density_pivot(fit: KernelDensity, queries: Float[Array, "d m"], wanted: Partials) -> Pivot:
+    """Centre on a higher-order kernel at the same bandwidth, and treat the sum as a count.
+
+    A count's variance grows with its mean, so the limits are not symmetric, and the upper one
+    stays above zero where no row is near.
+    """
+    data, h = usable(fit.data), fit._h
+    total, size = data.w.sum(), data.w.sum() ** 2 / (data.w**2).sum()
+    w = data.w * (size / total)  # so that a typical row counts 1
+
+    def sums(near: Neighbours) -> tuple[Array, ...]:
+        def corrected(orders: tuple[int, ...]) -> tuple[Array, Array]:
+            columns = [
+                _equivalent_kernel(
+                    fit.kernels[j], interval, orders[j], near.query[j], h[j], offsets
+                )
+                for j, (interval, offsets) in enumerate(zip(fit.support, near.offsets, strict=True))
+            ]
+            heights, roughness = zip(*columns, strict=True)
+            return math.prod(heights, start=jnp.ones(())), math.prod(roughness, start=jnp.ones(()))
+
+        heights, roughness = map(jnp.stack, zip(*map(corrected, wanted.orders), strict=True))
+        w, w2, w4 = near.payload
+        moments = dot(heights, w), dot(heights**2, w2), dot(heights**4, w4)
+        return *moments, roughness, sketch(heights * safe.sqrt(w2), near.ids)[:, None]
+
+    def evaluate(queries: Array) -> tuple[Array, ...]:
+        return fit._bumps.visit(sums, data.x, jnp.stack([w, w**2, w**4]), queries, fit._can_bin)
+
+    count, squares, fourths, roughness, sketches = fit._inside(evaluate, queries)
+    variance = jnp.maximum(squares - count**2 / size, 0)
+    unit = fit._unit(wanted) / size
+
+    def limits(z: Float[Array, " 1"]) -> tuple[Array, Array]:
+        # One imagined row keeps each estimate of the variance sensible in an empty window.
+        if wanted.total:
+            df = safe.divide(squares + roughness, safe.sqrt(fourths + roughness**2)) ** 2
+            margin = student(z, 4 * df) * safe.sqrt(variance + roughness)
+            low, high = count - margin, count + margin
+        else:
+            mean = jnp.maximum(count, 0)
+            shift = z**2 * safe.divide(variance + roughness**2, mean + roughness) / 4
+            low = jnp.maximum(safe.sqrt(mean) - safe.sqrt(shift), 0) ** 2
+            high = (safe.sqrt(mean + shift) + safe.sqrt(shift)) ** 2
+        return (low * unit)[..., None], (high * unit)[..., None]
+
+    center = (count if wanted.total else jnp.maximum(count, 0)) * unit
+    estimate = fit._values(queries, wanted)
+    return Pivot(estimate[..., None], center[..., None], multiplier_draw(sketches), limits)
+
+
+def _equivalent_kernel(
+    kernel: Kernel, interval: Interval, order: int, query: Array, h: Array, offsets: Array
+) -> tuple[Float[Array, " r"], Float[Array, ""]]:
+    """The kernel times the polynomial that removes the leading bias; and the square's integral.
+
+    The polynomial comes from the kernel's moments within the bounds, so it also removes the bias
+    that reflection leaves at a bound.
+    """
+    reach = min(kernel.support, _TAIL)
+    low = -reach if interval.low is None else jnp.maximum((interval.low - query) / h, -reach)
+    high = reach if interval.high is None else jnp.minimum((interval.high - query) / h, reach)
+    nodes, weights = (part.astype(h.dtype) for part in np.polynomial.legendre.leggauss(32))
+    u = jnp.concatenate([low * (nodes + 1) / 2, high * (nodes + 1) / 2])
+    du = jnp.concatenate([-low * weights, high * weights]) / 2
+    degree = order + kernel.order + 1
+
+    def base(u: Array) -> Array:
+        return kernel(u) if kernel.order == 1 else jnp.where(jnp.abs(u) <= reach, 1.0, 0.0)
+
+    # Orthogonal polynomials by the Stieltjes recurrence, with their derivatives at 0 beside them.
+    at = jnp.clip(offsets / h, -2 * reach, 2 * reach)
+    mass = base(u) * du
+    current = jnp.ones_like(u), jnp.ones_like(at), jax.nn.one_hot(0, order + 1, dtype=h.dtype)
+    previous, last_norm = jax.tree.map(jnp.zeros_like, current), 1.0
+    on_nodes, on_rows = jnp.zeros_like(u), jnp.zeros_like(at)
+    for _ in range(degree + 1):
+        norm = (mass * current[0] ** 2).sum()
+        coefficient = current[2][order] * math.factorial(order) / norm
+        on_nodes, on_rows = on_nodes + coefficient * current[0], on_rows + coefficient * current[1]
+        mean, ratio = (mass * u * current[0] ** 2).sum() / norm, norm / last_norm
+        raised = u * current[0], at * current[1], jnp.append(0, current[2][:-1])
+        following = (
+            r - mean * c - ratio * p for r, c, p in zip(raised, current, previous, strict=True)
+        )
+        previous, current, last_norm = current, tuple(following), norm
+    return on_rows * base(offsets / h), ((on_nodes * base(u)) ** 2 * du).sum()

@@ -1,0 +1,153 @@
+"""Tuning positive parameters by gradient."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax.core import eval_jaxpr
+from jax.flatten_util import ravel_pytree
+from jaxtyping import Array, Bool, Float, PyTree
+
+from jaxnp import _inputs
+from jaxnp._numerics.descent import Method, minimise
+from jaxnp._numerics.staging import compiled, is_traced
+
+__all__ = ["TuneResult", "tune"]
+
+
+class TuneResult(eqx.Module):
+    """The outcome of `tune`.
+
+    Attributes:
+        params: The minimiser, shaped like `init`.
+        value: The criterion there.
+        converged: Whether the search ended at a local minimum.
+        at_bound: Whether any parameter ended at one of its bounds.
+        optimality_gap: The largest slope of the criterion in the log of a parameter, among those
+            that their bounds leave free to move downhill.
+    """
+
+    params: PyTree[Float[Array, "..."]]
+    value: Float[Array, ""]
+    converged: Bool[Array, ""]
+    at_bound: Bool[Array, ""]
+    optimality_gap: Float[Array, ""]
+
+
+def tune(
+    criterion: Callable[[Any], Any],
+    init: PyTree[Any],
+    *,
+    bounds: tuple[Any, Any] | None = None,
+    optimizer: optax.GradientTransformation | None = None,
+    max_steps: int = 1000,
+) -> TuneResult:
+    """Minimise a differentiable function of positive parameters, on the log scale.
+
+    The search finds the local minimum downhill of `init`. The result is differentiable in whatever
+    `criterion` closes over, by the implicit function theorem. As with `jax.jit`, `criterion` must
+    be pure, and is compiled once for each function object.
+
+    Args:
+        criterion: A function from parameters to a scalar.
+        init: Where to start: a positive number or array, or a pytree of them.
+        bounds: `(low, high)`, each None, a number, or a pytree like `init`.
+        optimizer: Any Optax optimizer, in place of L-BFGS.
+        max_steps: The most steps to take. An eager call warns if they do not suffice.
+
+    >>> result = tune(lambda h: h**2 + 16 / h, 1.0)
+    >>> round(float(result.params), 3), bool(result.converged)
+    (2.0, True)
+    """
+    start = jax.tree.map(lambda leaf: _positive(leaf, "init"), init)
+    if not jax.tree.leaves(start):
+        raise ValueError("init holds no parameters.")
+    if bounds is not None and not (isinstance(bounds, tuple | list) and len(bounds) == 2):
+        raise ValueError(f"bounds must be a pair (low, high), not {bounds!r}.")
+    low, high = bounds or (None, None)
+    low, high = _limit(low, start, 0.0), _limit(high, start, np.inf)
+    if not is_traced(low, high) and any(jax.tree.leaves(jax.tree.map(_crossed, low, high))):
+        raise ValueError("bounds must have low <= high, with high positive.")
+    with jax.default_matmul_precision("highest"):
+        closed, output = jax.make_jaxpr(criterion, return_shape=True)(start)
+    if getattr(output, "shape", None) != () or not jnp.issubdtype(output.dtype, jnp.floating):
+        raise ValueError(f"criterion must return one real number, not {output}.")
+    objective = _OnLogScale(closed.jaxpr, list(closed.consts), start)
+    method = Method(optimizer, _inputs.count(max_steps, "max_steps", 1))
+    result = _tune(objective, low, high, method)
+    if not is_traced(result.value) and not np.isfinite(result.value):
+        raise ValueError("criterion is not finite at init, or where the optimizer stepped.")
+    warn_unless_converged(result)
+    return result
+
+
+def warn_unless_converged(result: TuneResult) -> None:
+    if not is_traced(result.converged) and not result.converged:
+        message = "The search stopped before it reached a minimum; see `.optimality_gap`."
+        warnings.warn(message, RuntimeWarning, stacklevel=3)
+
+
+class _OnLogScale(eqx.Module):
+    """A traced criterion as a function of one vector, with the arrays it closed over as leaves."""
+
+    jaxpr: Any = eqx.field(static=True)
+    constants: list[Any]
+    start: PyTree[Array]
+
+    def params(self, logs: Float[Array, " p"]) -> PyTree[Array]:
+        # Logs relative to the start are small, so their resolution does not depend on the units.
+        flat, unravel = ravel_pytree(jax.lax.stop_gradient(self.start))
+        return unravel(flat * jnp.exp(logs))
+
+    def __call__(self, logs: Float[Array, " p"]) -> Float[Array, ""]:
+        (value,) = eval_jaxpr(self.jaxpr, self.constants, *jax.tree.leaves(self.params(logs)))
+        return jnp.asarray(value, logs.dtype)
+
+
+@compiled("method")
+def _tune(objective: _OnLogScale, low: Any, high: Any, method: Method) -> TuneResult:
+    start = jax.lax.stop_gradient(ravel_pytree(objective.start)[0])
+
+    def on_log_scale(limit: Any) -> Array:
+        ratio = ravel_pytree(limit)[0] / start
+        absent = (ratio == 0) | jnp.isposinf(ratio)
+        logs = jnp.log(jnp.where(absent, 1, ratio))
+        return jnp.where(absent, jnp.sign(ratio - 1) * jnp.inf, logs)
+
+    low, high = on_log_scale(low), on_log_scale(high)
+    origin = jnp.where((start > 0) & (low <= high), 0.0, jnp.nan).astype(start.dtype)
+    found = minimise(method, objective, origin, low, high)
+    at_bound = ((found.point <= low) | (found.point >= high)).any()
+    params = objective.params(found.point)
+    return TuneResult(params, found.value, found.converged, at_bound, found.gap)
+
+
+def _positive(value: Any, name: str) -> _inputs.AnyArray:
+    array = _inputs.as_array(value, name).astype(_inputs.float_dtype())
+    if not is_traced(array) and (bad := np.count_nonzero(~((array > 0) & np.isfinite(array)))):
+        raise ValueError(
+            f"{name} has {bad} zero, negative or non-finite values; use positive ones."
+        )
+    return array
+
+
+def _limit(limit: Any, start: Any, default: float) -> Any:
+    """One side of the bounds, with an entry for every parameter."""
+
+    def expand(value: Any, part: Any) -> Any:
+        array = _inputs.as_array(default if value is None else value, "bounds")
+        return jax.tree.map(lambda leaf: (array + np.zeros(leaf.shape)).astype(leaf.dtype), part)
+
+    try:
+        return jax.tree.map(expand, limit, start, is_leaf=lambda node: node is None)
+    except ValueError as error:
+        raise ValueError(f"bounds must be numbers, or pytrees shaped like init: {error}") from None
+
+
+def _crossed(low: np.ndarray, high: np.ndarray) -> bool:
+    return not np.all((low >= 0) & (low <= high) & (high > 0))
