@@ -166,8 +166,8 @@ def _exact_parts(column: AnyArray) -> Float[AnyArray, "p n"]:
     return np.stack([high, *_split(np.where(np.isfinite(high), rest, 0))])
 
 
-def _is_too_fine(array: AnyArray) -> bool:
-    """Whether narrowing host data would round its mean by about that mean's standard error."""
+def _is_too_fine(array: AnyArray, share: float) -> bool:
+    """Whether narrowing cannot resolve this share of a host column's standard deviation."""
     if _is_narrow(array) or not len(array):
         return False
     wide = np.asarray(array, np.float64)
@@ -177,7 +177,7 @@ def _is_too_fine(array: AnyArray) -> bool:
     if array.dtype.kind != "f":
         varies = (array != array[0]).any(0)
     rounding = float(np.finfo(float_dtype()).eps) * np.abs(wide.mean(0))
-    return bool((varies & (2 * rounding > spread / np.sqrt(len(array)))).any())
+    return bool((varies & (2 * rounding > share * spread)).any())
 
 
 def too_fine_error(name: str) -> ValueError:
@@ -331,7 +331,7 @@ def _weights(weights: Data) -> Float[AnyArray, " n"]:
     with np.errstate(over="ignore"):
         narrow[:] = column
     limits = np.finfo(float_dtype())
-    if narrow.min() >= 0 and limits.tiny <= narrow.max() <= limits.max:
+    if narrow.min() >= 0 and limits.tiny <= narrow.max() <= limits.max / len(narrow):
         return narrow
     column = np.asarray(column)
     _reject(~np.isfinite(column), "weights", "missing or infinite", "use 0 to leave a row out")
@@ -365,7 +365,9 @@ class Sample(eqx.Module):
         """The sample with finite values only, and whether it was valid as given."""
         finite = jnp.isfinite(self.x).all(0) & jnp.isfinite(self.y).all(0)
         w = self.w
-        valid = (jnp.isfinite(w) & jnp.where(finite, w >= 0, w == 0)).all() & (w > 0).any()
+        # One sum of floats is several times faster on a CPU than `all` and `any`.
+        total = jnp.where(jnp.where(finite, w >= 0, w == 0), w, jnp.nan).sum()
+        valid = jnp.isfinite(total) & (total > 0)
         if self.weights is None:
             return self, valid
         x, y = jnp.where(finite, self.x, 0), jnp.where(finite, self.y, 0)
@@ -400,7 +402,7 @@ def sorted_sample(x: Data, weights: Data) -> tuple[Sample, Origin, Float[Array, 
     column, w = (_sort_traced if is_traced(column) else _sort_host)(column, w)
     data, origin, _ = sample(column, weights=w)
     live = column if w is None or is_traced(column, w) else column[w > 0]
-    too_fine = not is_traced(live) and _is_too_fine(live[np.isfinite(live)])
+    too_fine = not is_traced(live) and _is_too_fine(live[np.isfinite(live)], 0.1)
     return data, origin, _to_device(_exact_parts(column)), too_fine
 
 
@@ -446,7 +448,7 @@ def _uncentred(value: Data, name: str) -> Float[AnyArray, "n ..."]:
     with np.errstate(over="ignore"):
         narrow = array.astype(float_dtype())
     _reject(np.isinf(narrow), name, "huge", f"{narrow.dtype} overflows, so enable float64")
-    if _is_too_fine(array):
+    if _is_too_fine(array, len(array) ** -0.5):  # the standard error of a mean
         raise too_fine_error(name)
     return narrow
 

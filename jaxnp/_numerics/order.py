@@ -14,8 +14,7 @@ from jaxtyping import Array, Float, Int, Real
 
 from jaxnp._numerics.blocks import block_size, map_blocks
 
-GROUP = 128
-"""How many entries `first_beyond` sums at each level of its search."""
+_GROUP = 32
 
 
 def _mirror_negatives(bits: Int[Array, "..."]) -> Int[Array, "..."]:
@@ -37,7 +36,8 @@ def sort(values: Float[Array, " n"]) -> Float[Array, " n"]:
 
 @sort.defjvp
 def _(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
-    return sort_with(primals[0], tangents[0])
+    order = argsort(primals[0])
+    return primals[0][order], tangents[0][order]
 
 
 def argsort(values: Float[Array, " n"]) -> Int[Array, " n"]:
@@ -55,7 +55,23 @@ def argsort(values: Float[Array, " n"]) -> Int[Array, " n"]:
 def sort_with(values: Float[Array, " n"], payload: Any) -> tuple[Float[Array, " n"], Any]:
     """The sorted values, and every array of `payload` in the same order along its last axis."""
     order = argsort(values)
-    return values[order], jax.tree.map(lambda leaf: leaf[..., order], payload)
+
+    def arrange(leaf: Array) -> Array:
+        places = _batched_like(order, leaf != 0)
+        return leaf.at[..., places].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+    return values[order], jax.tree.map(lambda leaf: arrange(jnp.asarray(leaf)), payload)
+
+
+@jax.custom_batching.custom_vmap
+def _batched_like(order: Int[Array, " n"], other: Array) -> Int[Array, " n"]:
+    """`order`, repeated under any `vmap` of `other`: XLA transposes a gather of shared indices."""
+    return order
+
+
+@_batched_like.def_vmap
+def _(size: int, batched: Any, order: Array, other: Array) -> tuple[Array, bool]:
+    return (order if batched[0] else jnp.broadcast_to(order, (size, *order.shape))), True
 
 
 def first_beyond(weights: Real[Array, " n"], targets: Real[Array, "..."]) -> Int[Array, "..."]:
@@ -63,25 +79,25 @@ def first_beyond(weights: Real[Array, " n"], targets: Real[Array, "..."]) -> Int
 
     The search descends a tree of partial sums, which is much cheaper than a cumulative sum.
     """
-    levels = [weights]
-    while len(levels[-1]) > GROUP:
-        levels[-1] = jnp.pad(levels[-1], (0, -len(levels[-1]) % GROUP)).reshape(-1, GROUP)
-        levels.append(levels[-1].sum(1))
-    levels[-1] = levels[-1][None]
+    levels, sums = [], weights
+    while not levels or len(sums) > 1:
+        levels.insert(0, jnp.pad(sums, (0, -len(sums) % _GROUP)).reshape(-1, _GROUP))
+        sums = levels[0].sum(1)
+    places = jnp.arange(_GROUP, dtype=jnp.int32)
 
     def descend(target: Real[Array, ""]) -> Int[Array, ""]:
         position = jnp.zeros((), jnp.int32)
-        for level in reversed(levels):
-            group = level[position]
-            totals, places = jnp.cumsum(group), jnp.arange(len(group), dtype=jnp.int32)
+        for level in levels:
+            group = level.at[position].get(mode="promise_in_bounds")
+            before = jnp.where(places[:, None] > places, group, 0).sum(1)
             # Totals of fractions are rounded, so they alone cannot rule out a weight of zero.
-            last = jnp.where(group > 0, places, 0).max()
-            place = jnp.where((group > 0) & (totals > target), places, last).min()
-            target -= jnp.where(place > 0, totals[place - 1], 0)
-            position = position * GROUP + place
+            reached = (group > 0) & ((before <= target) | (before == 0))
+            place = jnp.where(reached, places, 0).max()
+            target -= before[place]
+            position = position * _GROUP + place
         return position
 
-    return map_blocks(descend, targets.ravel(), block_size(GROUP)).reshape(targets.shape)
+    return map_blocks(descend, targets.ravel(), block_size(_GROUP**2)).reshape(targets.shape)
 
 
 def count_up_to(ordered: Float[Array, "p n"], points: Float[Array, "p m"]) -> Int[Array, " m"]:

@@ -4,7 +4,7 @@ import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Float, Int
 
 from jaxnp import _inputs
 from jaxnp._inputs import AnyArray, Data, Origin, Sample
@@ -111,7 +111,7 @@ def _heights(fit: ECDF, points: Float[AnyArray, "p m"]) -> Float[Array, " m"]:
 def _quantile(
     fit: ECDF, q: Float[AnyArray, "..."], ranks: Int[AnyArray, "2 ..."] | None
 ) -> Float[Array, "..."]:
-    sample, valid = fit.sample.checked()
+    sample, valid = fit.sample, fit.sample.checked()[1]
     if ranks is None:
         ranks = _ranks(*lax.stop_gradient((jnp.asarray(q), sample.weights)), sample.size)
     low, high = fit.parts[0][ranks]
@@ -139,8 +139,9 @@ def _ranks(q: Float[Array, "..."], weights: Float[Array, " n"] | None, n: int) -
     epsilon = float(jnp.finfo(q.dtype).eps)
     if weights is None:
         return _whole_ranks(q * n, epsilon, n)
-    target = jnp.where(q == 1, jnp.finfo(q.dtype).max, q * weights.sum())
-    whole: Bool[Array, ""] = (weights == jnp.floor(weights)).all()
-    slack = jnp.where(whole, _slack(target, epsilon), _SUM_ROUNDING * epsilon * target)
+    total = weights.sum()
+    target = jnp.where(q == 1, jnp.finfo(q.dtype).max, q * total)
+    sums_are_exact = ((weights - jnp.floor(weights)).sum() == 0) & (total * epsilon <= 2)
+    slack = jnp.where(sums_are_exact, _slack(target, epsilon), _SUM_ROUNDING * epsilon * target)
     just_below = jnp.nextafter(target - slack, -jnp.inf)
     return order.first_beyond(weights, jnp.stack([just_below, target + slack]))

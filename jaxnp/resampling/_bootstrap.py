@@ -17,7 +17,7 @@ from jaxnp.resampling._jackknife import MAX_GROUPS, leave_rows_out, swap_groups_
 from jaxnp.resampling._loop import replicate
 from jaxnp.resampling._progress import Progress, in_stages
 from jaxnp.resampling._schemes import IID, Scheme
-from jaxnp.resampling._statistic import Observed, observe, traced_statistic
+from jaxnp.resampling._statistic import Observed, Statistic, observe, traced_statistic
 
 
 class BootstrapResult(eqx.Module):
@@ -96,7 +96,7 @@ def bootstrap(
         raise ValueError("statistic must be a function; the call is bootstrap(statistic, data).")
 
     traced = traced_statistic(statistic, _inputs.rows(data))
-    batch_size = batch_size or block_size(traced.program.footprint(traced.varying))
+    batch_size = batch_size or _default_batch_size(traced)
     observed = observe(traced)
     jackknife = _jackknife(statistic, observed, key, batch_size) if method == "bca" else None
     # A scheme's counts and names are static; its arrays and real numbers are not.
@@ -132,6 +132,12 @@ def _interval_method(method: str, scheme: Scheme) -> str:
             "'basic' or 'normal'."
         )
     return method
+
+
+def _default_batch_size(statistic: Statistic) -> int:
+    footprint = statistic.program.footprint(statistic.varying)
+    # Drawing rows takes many short passes, and a cache-sized block leaves cores idle in them.
+    return max(block_size(footprint), 2**20 // footprint)
 
 
 def _jackknife(

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.special import ndtr, ndtri
+from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxnp._inputs import AnyArray
@@ -77,70 +77,84 @@ def _summarise_one(
     method: str,
     alternative: str,
 ) -> Summary:
-    finite = jnp.isfinite(replicates)
-    n_failed = (~finite).sum()
-    mean, sd, _ = _moments(replicates, finite)
-    levels, z = jnp.stack([tail, 1 - tail]), ndtri(tail) * jnp.array([1.0, -1.0])
-    if method == "normal":
-        low, high = estimate + z * sd
-    else:
-        if jackknife is not None:
-            corrected = _bca_levels(estimate, replicates, jackknife, sd, z)
-            levels = jnp.where(jnp.isnan(corrected).any(), levels, corrected)
-        low, high = _quantiles(jnp.where(finite, replicates, jnp.inf), finite.sum(), levels)
-        if method == "basic":
-            low, high = estimate - (high - estimate), estimate - (low - estimate)
-    trusted = 100 * n_failed <= len(replicates)
-    low = -jnp.inf if alternative == "less" else low
-    high = jnp.inf if alternative == "greater" else high
-    sd, bias = (jnp.where(trusted, value, jnp.nan) for value in (sd, mean - estimate))
-    low, high = (jnp.where(trusted & ~jnp.isnan(tail), end, jnp.nan) for end in (low, high))
+    ordered = order.sort(jnp.where(jnp.isfinite(replicates), replicates, jnp.inf))
+    finite = jnp.isfinite(ordered)
+    count = finite.sum()
+    middle, span = ordered[count // 2], ordered[count - 1] - ordered[0]
+    shift, sd, _ = _moments(ordered - middle, finite, count, span)
+    bias = (middle - estimate) + shift
+    levels = jnp.stack([tail, 1 - tail])
+    z = _normal_quantile(levels)
+    if jackknife is not None:
+        levels = _bca_levels(estimate, ordered, count, jackknife, sd, z, levels)
+    ends = estimate + z * sd if method == "normal" else _quantiles(ordered, count, levels)
+    if method == "basic":
+        ends = estimate - (ends[::-1] - estimate)
+    if alternative != "two-sided":
+        ends = ends.at[0].set(-jnp.inf) if alternative == "less" else ends.at[1].set(jnp.inf)
+    n_failed = len(replicates) - count
+    trusted = n_failed <= len(replicates) // 100
+    low, high = jnp.where(trusted & ~jnp.isnan(tail), ends, jnp.nan)
+    sd, bias = (jnp.where(trusted, value, jnp.nan) for value in (sd, bias))
     return Summary(sd, bias, low, high, n_failed)
 
 
-def _moments(values: Float[Array, " m"], used: Bool[Array, " m"]) -> tuple[Array, Array, Array]:
-    """The mean, standard deviation and skewness, with divisor m; equal values have exactly none."""
-    count = jnp.maximum(used.sum(), 1)
-    # Powers are taken about one of the values and in units of their range, so none overflows.
-    anchor = jax.lax.stop_gradient(values[jnp.argmax(used)])
-    offsets = jnp.where(used, values - anchor, 0)
-    unit = jax.lax.stop_gradient(jnp.abs(offsets).max())
-    shift = offsets.sum() / count
-    scaled = jnp.where(used, offsets - shift, 0) / jnp.where(unit > 0, unit, 1)
-    sd = jnp.sqrt(jnp.where(unit > 0, (scaled**2).sum() / count, 1))
-    return anchor + shift, unit * sd, (scaled**3).sum() / count / sd**3
+def _moments(
+    values: Float[Array, " m"], used: Bool[Array, "#m"], count: Any, span: Float[Array, ""]
+) -> tuple[Array, Array, Array]:
+    """The mean, standard deviation and skewness of roughly centred values, with divisor `count`.
+
+    Powers are taken in units of `span`, roughly the values' range, so that none overflows.
+    """
+    unit = lax.stop_gradient(jnp.where(span > 0, span, 1))
+    offsets = jnp.where(used, values, 0)
+    mean = offsets.sum() / count
+    scaled = jnp.where(used, offsets - mean, 0) / unit
+    second, third = jnp.stack([scaled**2, scaled**3]).sum(1) / count
+    sd = jnp.sqrt(jnp.where(span > 0, second, 1))
+    return mean, jnp.where(span > 0, unit * sd, 0), third / sd**3
 
 
 def _bca_levels(
     estimate: Float[Array, ""],
-    replicates: Float[Array, " b"],
+    ordered: Float[Array, " b"],
+    count: Int[Array, ""],
     jackknife: Float[Array, " m"],
     sd: Float[Array, ""],
     z: Float[Array, " 2"],
+    fallback: Float[Array, " 2"],
 ) -> Float[Array, " 2"]:
-    """The levels Phi(z0 + (z0 + z) / (1 - a (z0 + z))), or NaN where they do not exist."""
-    finite = jnp.isfinite(replicates)
+    """The levels Phi(z0 + (z0 + z) / (1 - a (z0 + z))), or `fallback` if they do not exist."""
     tie = _TIE * jnp.finfo(estimate.dtype).eps * (jnp.abs(estimate) + sd)
-    below = (finite & (replicates < estimate - tie)).sum()
-    up_to = (finite & (replicates <= estimate + tie)).sum()
-    inside = (up_to > 0) & (below < finite.sum())
-    z0 = ndtri(jnp.where(inside, (below + up_to) / (2 * finite.sum()), 0.5))
+    halves = ((ordered < estimate - tie).astype(jnp.int32) + (ordered <= estimate + tie)).sum()
+    inside = (halves > 0) & (halves < 2 * count)
+    z0 = _normal_quantile(jnp.where(inside, halves / (2 * count), 0.5))
 
     # There is no acceleration if the jackknife fails somewhere, or shows nothing but rounding.
-    used = jnp.isfinite(jackknife)
-    informative = used.all() & (jnp.ptp(jackknife) > tie)
-    acceleration = -_moments(jackknife, used)[2] / (6 * math.sqrt(len(jackknife)))
+    jackknife = jackknife - jackknife[0]
+    m, span = len(jackknife), jnp.abs(jackknife).max()
+    informative = jnp.isfinite(span) & (span > tie)
+    skewness = _moments(jackknife, informative, m, jnp.where(informative, span, 0))[2]
+    divisor = 1 + skewness / (6 * math.sqrt(m)) * (z0 + z)
 
-    divisor = 1 - acceleration * (z0 + z)
-    levels = ndtr(z0 + (z0 + z) / jnp.where(divisor > 0, divisor, 1))
-    return jnp.where(inside & informative & (divisor > 0), levels, jnp.nan)
+    levels = _normal_cdf(z0 + (z0 + z) / jnp.where(divisor > 0, divisor, 1))
+    return jnp.where(inside & informative & (divisor > 0).all(), levels, fallback)
 
 
 def _quantiles(
-    values: Float[Array, " b"], count: Int[Array, ""], levels: Float[Array, " m"]
+    ordered: Float[Array, " b"], count: Int[Array, ""], levels: Float[Array, " m"]
 ) -> Float[Array, " m"]:
-    """Linearly interpolated quantiles of the `count` smallest values."""
-    ordered, position = order.sort(values), levels * (count - 1)
+    """Linearly interpolated quantiles of the first `count` values."""
+    position = levels * (count - 1)
     below = jnp.floor(position).astype(jnp.int32)
-    low, high = ordered[below], ordered[jnp.minimum(below + 1, count - 1)]
+    low, high = ordered[jnp.minimum(jnp.stack([below, below + 1]), count - 1)]
     return low + (position - below) * (high - low)
+
+
+# JAX's ndtri and ndtr take longer to compile than the rest, for tails that no bootstrap reaches.
+def _normal_quantile(p: Array) -> Array:
+    return math.sqrt(2) * lax.erf_inv(2 * p - 1)
+
+
+def _normal_cdf(z: Array) -> Array:
+    return (1 + lax.erf(z / math.sqrt(2))) / 2

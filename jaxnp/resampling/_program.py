@@ -90,7 +90,7 @@ class Program:
         return (
             isinstance(other, Program)
             and self._outline == other._outline
-            and (self._owner == other._owner or self._rules == other._rules)
+            and (self._owner is other._owner or self._rules == other._rules)
         )
 
     @property

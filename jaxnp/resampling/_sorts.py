@@ -17,20 +17,12 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxnp._numerics import order
 from jaxnp._numerics.staging import repair_if
 from jaxnp.resampling._program import ELEMENTWISE, Program, Replacement, Step, Values
+from jaxnp.resampling._rows import count_rows, take_rows
 
+# Searching for one order statistic costs about as much as listing this many.
+_SEARCH_COST = 128
 _RESHAPES = ("dynamic_slice", "reshape", "slice", "squeeze")
 _REDUCTIONS = ("reduce_and", "reduce_max", "reduce_min", "reduce_or", "reduce_prod", "reduce_sum")
-
-
-def count_rows(rows: Int[Array, "..."], n: int, dtype: jnp.dtype) -> Array:
-    """How often each number below n occurs."""
-    slots = jnp.zeros(n, dtype).at[rows.ravel()]
-    return slots.add(1, mode="promise_in_bounds", wrap_negative_indices=False)
-
-
-def take_rows(array: Array, rows: Int[Array, " m"]) -> Array:
-    """`array[rows]`, without the checks that a scheme's rows do not need."""
-    return array.at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 class _Ranked(NamedTuple):
@@ -73,8 +65,7 @@ class Sorts:
         """Replacements for a run on these rows of the observed data."""
         ranked, flags = prepared
         counts = {
-            slot: count_rows(take_rows(r.places, rows), r.values.size, jnp.dtype(jnp.int32))
-            for slot, r in ranked.items()
+            slot: count_rows(take_rows(r.places, rows), r.values.size) for slot, r in ranked.items()
         }
         replacements = self.on_anything()
         for i, observed in flags.items():
@@ -142,7 +133,7 @@ class Sorts:
         if step.params.get("mode") == lax.GatherScatterMode.FILL_OR_DROP:
             return False
         wanted, size = (math.prod(self._shape(s)) for s in (step.outputs[0], slot))
-        return 0 < wanted * order.GROUP <= size
+        return 0 < wanted * _SEARCH_COST <= size
 
     def _same_in_all_rows(self, slot: int) -> bool:
         if self._shape(slot)[:1] in ((), (1,)):

@@ -13,7 +13,8 @@ from jaxnp._inputs import float_dtype
 from jaxnp._leakage import rows_are_copied
 from jaxnp._numerics.staging import compiled
 from jaxnp.resampling._program import Program, Values, trace
-from jaxnp.resampling._sorts import Sorts, count_rows, take_rows
+from jaxnp.resampling._rows import count_rows, take_rows
+from jaxnp.resampling._sorts import Sorts
 
 _UNTRACEABLE = (
     jax.errors.ConcretizationTypeError,
@@ -75,7 +76,7 @@ class Observed(eqx.Module):
         """The statistic of the resample made of these rows."""
         statistic = self.statistic
         if statistic.takes_weights:
-            return self.on_weights(count_rows(rows, statistic.size, statistic.data[0].dtype))
+            return self.on_weights(count_rows(rows, statistic.size).astype(float_dtype()))
         known = statistic.slots(*(take_rows(array, rows) for array in statistic.data))
         return self._run(known, statistic.sorts.on_rows(self.presorted, rows))
 

@@ -30,7 +30,7 @@ def test_sorts_pass_through_vmap_grad_and_export():
     assert_array_equal(exported.call(values[0]), np.argsort(values[0]))
 
 
-@pytest.mark.parametrize("n", [1, 128, 129, 20_000])
+@pytest.mark.parametrize("n", [1, 32, 33, 20_000])
 def test_first_beyond_searches_the_running_totals(n):
     weights = R(n).poisson(1, n)
     weights[n // 2] += 1
