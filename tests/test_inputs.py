@@ -15,6 +15,7 @@ from jaxnp._inputs import sample
 R = np.random.default_rng
 VALUES = [4, 1, 7, 2, 9]
 START = np.datetime64("2024-03-31T00:59:30", "s")
+TIMES = START + np.arange(60).astype("m8[s]")
 
 
 def restored(x):
@@ -55,10 +56,10 @@ def test_booleans_and_wide_tables():
     [
         (1.7e9 + np.arange(60.0), 1),
         (1_700_000_000_000 + np.arange(60), 1),
-        (START + np.arange(60), 1),
-        (START.astype("M8[ns]") + np.arange(60), 1),
+        (TIMES, 1),
+        (START + np.arange(60).astype("m8[ns]"), 1),
         (pd.date_range(START, periods=60, freq="s", tz="UTC").tz_convert("Europe/Paris"), 1e6),
-        (pl.Series((START + np.arange(60)).astype("M8[ms]")), 1e3),
+        (pl.Series(TIMES.astype("M8[ms]")), 1e3),
         ([datetime.date(2024, 1, 1) + datetime.timedelta(day) for day in range(60)], 1),
     ],
     ids=["float", "int", "seconds", "nanoseconds", "zoned", "polars", "dates"],
@@ -76,7 +77,7 @@ def test_points_keep_their_digits_when_the_origin_is_traced():
 
 
 def test_times_convert_to_the_unit_of_the_data():
-    data, origin, _ = sample(START + np.arange(60))
+    data, origin, _ = sample(TIMES)
     assert origin.centre(START + np.timedelta64(1500, "ms"))[0] == data.x[0, 0] + 1.5
     assert _inputs.positive(datetime.timedelta(minutes=2), "bandwidth", origin) == 120
     with pytest.raises(ValueError, match="points holds times, but the data are plain numbers"):
@@ -115,7 +116,7 @@ def test_the_callers_arrays_are_not_shared():
 
 
 def test_points_follow_the_columns_of_the_data():
-    frame = pd.DataFrame({"time": START + np.arange(5), "size": VALUES})
+    frame = pd.DataFrame({"time": TIMES[:5], "size": VALUES})
     data, origin, _ = sample(frame)
     centred, shape = origin.centre(frame[["size", "time"]])
     assert_array_equal(centred, data.x)
@@ -212,8 +213,8 @@ def test_uncentred_rows_that_float32_can_hold(data):
     [
         (1_700_000_000_000 + np.arange(60), "data varies too little"),
         ((np.ones(60), np.c_[np.ones(60), 1.7e9 + np.arange(60)]), r"data\[1\] varies too little"),
-        (START + np.arange(60), "data holds times.*timedelta64"),
-        (pd.DataFrame({"t": START + np.arange(5), "x": VALUES}), "data holds times"),
+        (TIMES, "data holds times.*timedelta64"),
+        (pd.DataFrame({"t": TIMES[:5], "x": VALUES}), "data holds times"),
         ([1, 1e39], "data has 1 huge"),
         ((1.0, 2.0), r"data\[0\] must be an array of at least 2 rows"),
         ((), "data is an empty tuple"),

@@ -44,7 +44,7 @@ def test_a_data_point_counts_itself_in_any_mix_of_precisions():
     [
         1.7e9 + np.arange(60.0),
         1_700_000_000_000 + np.arange(60),
-        np.datetime64("2024-01-01", "ns") + np.arange(60),
+        np.datetime64("2024-01-01", "ns") + np.arange(60).astype("m8[ns]"),
         pd.Series(pd.date_range("2024-01-01", periods=60, freq="ms", tz="Europe/Paris")),
         np.r_[0, 1.7e9 + np.arange(59.0)],
     ],
@@ -55,7 +55,7 @@ def test_timestamps_are_told_apart(x):
 
 
 def test_times_in_another_unit():
-    x = np.datetime64("2024-01-01", "ms") + np.arange(1, 61)
+    x = np.datetime64("2024-01-01", "ms") + np.arange(1, 61).astype("m8[ms]")
     expected = (np.arange(1, 61) / 60).astype("f4")
     assert_array_equal(ecdf(x.astype("M8[ns]"))(x), expected)
     assert_array_equal(ecdf(x)(x + np.timedelta64(500, "us")), expected)
