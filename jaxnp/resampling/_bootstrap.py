@@ -13,7 +13,7 @@ from jaxnp._inputs import Data
 from jaxnp._numerics.blocks import block_size
 from jaxnp._numerics.staging import compiled, is_traced
 from jaxnp.resampling._intervals import ALTERNATIVES, METHODS, ConfidenceInterval, summarise
-from jaxnp.resampling._jackknife import MAX_GROUPS, leave_rows_out, swap_groups_out
+from jaxnp.resampling._jackknife import group_size, leave_rows_out, swap_groups_out
 from jaxnp.resampling._loop import replicate
 from jaxnp.resampling._progress import Progress, in_stages
 from jaxnp.resampling._schemes import IID, Scheme
@@ -98,7 +98,9 @@ def bootstrap(
     traced = traced_statistic(statistic, _inputs.rows(data))
     batch_size = batch_size or _default_batch_size(traced)
     observed = observe(traced)
-    jackknife = _jackknife(statistic, observed, key, batch_size) if method == "bca" else None
+    jackknife = None
+    if method == "bca":
+        jackknife = _jackknife(statistic, observed, key, n_resamples, batch_size)
     # A scheme's counts and names are static; its arrays and real numbers are not.
     arrays, rest = eqx.partition(scheme, lambda leaf: eqx.is_array(leaf) or isinstance(leaf, float))
 
@@ -141,11 +143,15 @@ def _default_batch_size(statistic: Statistic) -> int:
 
 
 def _jackknife(
-    function: Callable[..., Any], observed: Observed, key: Key[Array, ""], batch_size: int
+    function: Callable[..., Any],
+    observed: Observed,
+    key: Key[Array, ""],
+    n_resamples: int,
+    batch_size: int,
 ) -> Any:
     statistic = observed.statistic
-    if statistic.size > MAX_GROUPS:
-        return swap_groups_out(observed, key, batch_size)
+    if (size := group_size(statistic.size, n_resamples)) > 1:
+        return swap_groups_out(observed, key, size, batch_size)
     if statistic.takes_weights:
         return leave_rows_out(observed, None, batch_size)
     shorter = traced_statistic(function, statistic.data, statistic.size - 1)

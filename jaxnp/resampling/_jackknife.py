@@ -1,5 +1,6 @@
 """The jackknife behind BCa's acceleration, in time linear in the number of rows."""
 
+import math
 from typing import Any
 
 import jax
@@ -11,12 +12,16 @@ from jaxnp._numerics.blocks import map_blocks
 from jaxnp._numerics.staging import compiled
 from jaxnp.resampling._statistic import Observed, Statistic
 
-MAX_GROUPS = 512
-"""Up to this many rows are left out one by one.
+_ALWAYS_EXACT = 512
 
-More are dealt at random into m groups, between half this many and this many. That adds a standard
-error of about 0.4 / m to the acceleration, far below the Monte Carlo error of an interval's end.
-"""
+
+def group_size(n: int, n_resamples: int) -> int:
+    """How many rows to leave out at a time.
+
+    With m random groups the acceleration is off by about 0.4 / m. Near m = 6 sqrt(n_resamples),
+    that moves the end of a 95% interval by a tenth of its Monte Carlo error.
+    """
+    return 1 if n <= _ALWAYS_EXACT else math.ceil(n / (6 * math.sqrt(n_resamples)))
 
 
 @compiled("batch_size")
@@ -33,15 +38,14 @@ def leave_rows_out(observed: Observed, shorter: Statistic | None, batch_size: in
     return map_blocks(without, jnp.arange(n), batch_size)
 
 
-@compiled("batch_size")
-def swap_groups_out(observed: Observed, key: Key[Array, ""], batch_size: int) -> Any:
+@compiled("size", "batch_size")
+def swap_groups_out(observed: Observed, key: Key[Array, ""], size: int, batch_size: int) -> Any:
     """The statistic with each random group of rows in turn replaced by a copy of the first group.
 
     To first order that is leaving the group out, plus a constant that centring removes. Unlike
     leaving it out it keeps the number of rows, and with it the work that resamples share.
     """
     n = observed.statistic.size
-    size = -(-n // MAX_GROUPS)
     # The last number that `replicate` could reach, so no resample has this key.
     noise = jax.random.uniform(jax.random.fold_in(key, jnp.uint32(2**32 - 1)), (n,), jnp.float32)
     groups = jnp.resize(order.argsort(noise), (-(-n // size), size))

@@ -12,8 +12,10 @@ from jaxtyping import Array, Int, Key
 
 from jaxnp.resampling._loop import threefry_key
 
-# One random word favours some rows over others by up to n / 2^32, which is 0.4% here.
-_ONE_WORD_ROWS = 2**24
+# Finite random words make some outcomes likelier than others, by at most this share.
+_UNEVENNESS = 2**-8
+# More would add compilation time and save little.
+_MAX_DIGITS = 4
 
 
 class Scheme(eqx.Module):
@@ -44,15 +46,23 @@ class IID(Scheme):
 
 
 def uniform_rows(key: Key[Array, ""], n: int, size: int) -> Int[Array, " size"]:
-    """`size` independent draws from [0, n), as the whole part of n times a random fraction.
+    """`size` independent draws from [0, n): the first few base-n digits of random 64-bit fractions.
 
-    `jax.random.randint` needs four times the random words, and divides.
+    Random bits are most of the cost of a simple statistic, and `jax.random.randint` spends 128 of
+    them on each draw.
     """
-    wide = n > _ONE_WORD_ROWS
-    counters = jnp.arange(size * (1 + wide), dtype=jnp.uint32)
-    words, span = threefry_2x32(jax.random.key_data(threefry_key(key)), counters), jnp.uint32(n)
-    rows = lax.mulhi(words[:size], span)
-    if wide:
-        fraction = words[:size] * span
-        rows += fraction + lax.mulhi(words[size:], span) < fraction
-    return rows.astype(jnp.int32)
+    n_digits = max(k for k in range(1, _MAX_DIGITS + 1) if n**k <= 2**64 * _UNEVENNESS)
+    counters = jnp.arange(2 * -(-size // n_digits), dtype=jnp.uint32)
+    high, low = threefry_2x32(jax.random.key_data(threefry_key(key)), counters).reshape(2, -1)
+    base = jnp.uint32(n)
+
+    def digit(place: int) -> Array:
+        # Multiplying by n^place, modulo 2^64, moves that digit to the front.
+        upper, lower = map(jnp.uint32, divmod(n**place, 2**32))
+        front = high * lower + low * upper + lax.mulhi(low, lower)
+        if n <= 2**32 * _UNEVENNESS:
+            return lax.mulhi(front, base)
+        rest = front * base
+        return lax.mulhi(front, base) + (rest + lax.mulhi(low * lower, base) < rest)
+
+    return jnp.concatenate([digit(place) for place in range(n_digits)])[:size].astype(jnp.int32)

@@ -198,16 +198,15 @@ def test_a_scheme_of_ones_own():
         boot(jnp.mean, X, scheme=Rotation(2), method="bca")
 
 
-@pytest.mark.parametrize("n", [7, 1000, 3 * 2**29])
-def test_rows_are_uniform_and_independent(n):
-    rows = np.asarray(uniform_rows(KEY, n, 100_000))
+@pytest.mark.parametrize(("n", "n_digits"), [(6, 4), (15_000, 4), (3 * 2**26, 2), (3 * 2**29, 1)])
+def test_rows_are_uniform_and_independent(n, n_digits):
+    rows = np.asarray(jax.jit(uniform_rows, static_argnums=(1, 2))(KEY, n, 400_000), int)
     assert rows.min() >= 0
     assert rows.max() < n
-    # A single random word would favour two of the three residues of 3 * 2^29.
-    for cells, m in ((rows.astype(int) * min(n, 50) // n, min(n, 50)), (rows % 3, 3 * (n > 1e6))):
-        if m:
-            pairs = cells[:50_000] * m + cells[50_000:]
-            assert scipy.stats.chisquare(np.bincount(pairs, minlength=m * m)).pvalue > 1e-3
+    # One 32-bit word would favour some residues of a large n. A column here shares its bits.
+    for cells in (rows * 3 // n, rows % 3):
+        joint = 3 ** np.arange(n_digits) @ cells.reshape(n_digits, -1)
+        assert scipy.stats.chisquare(np.bincount(joint, minlength=3**n_digits)).pvalue > 1e-3
 
 
 def test_progress_is_shown_on_request(capsys):
