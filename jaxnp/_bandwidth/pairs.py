@@ -42,6 +42,10 @@ class Pairs(eqx.Module):
         """The same, scoring fewer rows if that is how to visit only about `n_pairs`."""
         return self
 
+    def refined(self) -> "Pairs":
+        """The same, more accurately if there is any approximation."""
+        return self
+
     def mean(self, values: Float[Array, "... s"]) -> Float[Array, "..."]:
         return (values * self.weight).sum(-1) / self.weight.sum()
 
@@ -90,6 +94,9 @@ class NearbyPairs(Pairs):
     @property
     def weight(self) -> Float[Array, " s"]:
         return self.rows.weight
+
+    def refined(self) -> "NearbyPairs":
+        return NearbyPairs(self.rows, 2 * self.reach)
 
     def __call__(self, score: Score, radius: Float[Array, " 1"]) -> Any:
         n = len(self.weight)

@@ -19,7 +19,10 @@ from jaxnp.kernels._product import Kernels, all_gaussian, gaussian_equivalent
 from jaxnp.tuning import TuneResult
 
 _GAUSSIAN_REACH = 4.5
-_MOST_ISOLATED = 0.2
+_MOST_ISOLATED = 0.1
+_REMOTE = 1e-20  # the company of a row about ten bandwidths from the nearest
+_MOST_REMOTE = 0.02
+_HARM = 30
 _DESCENT_PAIRS = 2**28
 
 
@@ -48,17 +51,15 @@ class CrossValidation(Rule):
     @abc.abstractmethod
     def losses(
         self, pairs: Pairs, summary: Summary, h: Float[Array, " d"], radius: Float[Array, " d"]
-    ) -> tuple[Float[Array, " s"], Float[Array, " s"]]:
-        """Each row's loss, and about how many other rows its window holds."""
+    ) -> tuple[Float[Array, " s"], Float[Array, " s"] | None]:
+        """Each row's loss, and its company, which is below 1 if it is far from the other rows.
+
+        A loss that such rows cannot dominate gives None for the company.
+        """
 
     @abc.abstractmethod
     def limits(self, summary: Summary) -> tuple[Float[Array, " d"], Float[Array, " d"]]:
         """The range to search, as widths of a Gaussian."""
-
-    @property
-    def enough_neighbours(self) -> float:
-        """A row whose window holds this many rows is not isolated."""
-        return 0
 
     @property
     def unbounded_on_ties(self) -> bool:
@@ -99,7 +100,7 @@ class CrossValidation(Rule):
         else:
             below, above = low, high
         radius = self.reach * jnp.exp(lax.stop_gradient(jnp.minimum(above, start + 1)))
-        objective = _MeanLoss(self, pairs, summary, kept, radius)
+        objective = _MeanLoss(self, pairs.refined(), summary, kept, radius)
         found = minimise(Method(forward=d == 1), objective, start, below, above)
         at_bound = ((found.point < low + 1e-4) | (found.point > high - 1e-4)).any()
         gap = found.gap if smooth else jnp.zeros_like(found.gap)
@@ -112,30 +113,32 @@ class CrossValidation(Rule):
         """The best point of the grid, and which rows should count."""
         weight = pairs.weight / pairs.weight.sum()
 
-        def at(h: Array) -> tuple[Array, Array]:
-            loss, count = rule.losses(pairs, summary, h, rule.reach * h)
-            isolated = count < jnp.minimum(rule.enough_neighbours, pairs.mean(count) / 10)
-            return jnp.where(weight > 0, loss * weight, 0), isolated
+        def at(h: Array) -> tuple[Array, Array | None]:
+            loss, company = rule.losses(pairs, summary, h, rule.reach * h)
+            return jnp.where(weight > 0, loss * weight, 0), company
 
         if isinstance(pairs, AllPairs):
-            losses, isolated = map_blocks(at, grid, block_size(len(weight) ** 2))
+            losses, company = map_blocks(at, grid, block_size(len(weight) ** 2))
         else:
-            losses, isolated = lax.map(at, grid)
+            losses, company = lax.map(at, grid)
         best = rule._argmin(losses.sum(1))
-        if not rule.enough_neighbours:
+        if company is None:
             return best, weight > 0
 
         # Rows far from all others are predicted by extrapolation, and their wild losses can
         # outweigh the rest. They are dropped if, and only if, they decide the outcome.
-        share = (isolated * weight).sum(1)
-        trimmed = divide(jnp.where(isolated, 0, losses).sum(1), 1 - share)
-        kept = ~isolated[rule._argmin(jnp.where(share <= _MOST_ISOLATED, trimmed, jnp.inf))]
-        best_kept = rule._argmin(jnp.where(kept, losses, 0).sum(1))
-        moved = (jnp.abs(jnp.log(grid[best] / grid[best_kept])).max() > 0.4) & (
-            jnp.abs(best - best_kept) > 1
-        )
-        size = jnp.abs(losses[best_kept])
-        decisive = moved | (jnp.where(kept, 0, size).sum() > size.sum() / 2)
+        share = ((company < 1) * weight).sum(1)
+        trimmed = divide(jnp.where(company < 1, 0, losses).sum(1), 1 - share)
+        company = company[rule._argmin(jnp.where(share <= _MOST_ISOLATED, trimmed, jnp.inf))]
+        kept = company >= 1
+        scores = jnp.where(kept, losses, 0).sum(1)
+        best_kept = rule._argmin(scores)
+        # What the other rows would lose, in units of the cost of one more degree of freedom.
+        harm = (scores[best] - scores[best_kept]) / jnp.abs(scores[best_kept]) * summary.size[0]
+        misled = (harm > _HARM) & (jnp.log(grid[best] / grid[best_kept]) > 0.4).any()
+        remote, size = ((company < _REMOTE) * weight).sum(), jnp.abs(losses[best_kept])
+        swayed = (best != best_kept) | (jnp.where(kept, 0, size).sum() > size.sum() / 2)
+        decisive = misled | (swayed & (remote > 0) & (remote < _MOST_REMOTE))
         return jnp.where(decisive, best_kept, best), (kept | ~decisive) & (weight > 0)
 
     def _argmin(self, scores: Float[Array, " g"]) -> Array:

@@ -61,7 +61,7 @@ class Bumps(eqx.Module):
         shift = safe.peak(jnp.where(w > 0, logs, -jnp.inf))
         return shift + safe.log(dot(safe.shifted_exp(logs, shift), w))
 
-    def kept_mass(self, x: Float[Array, "d *n"]) -> Any:
+    def kept_mass(self, x: Float[Array, "d ..."]) -> Any:
         """The share of a row's bump within the bounds: 1 unless it is about as wide as they are."""
         ranges = (
             interval.kept_range(self.kernels[j], x[j], self.h[j])

@@ -238,14 +238,16 @@ def _cv_score(fit: KernelDensity) -> Array:
 
 @compiled("wanted", "shape")
 def _standard_error(fit: KernelDensity, queries: Array, wanted: Partials, shape: Shape) -> Array:
-    bumps, (x, scaled, total), w = fit._bumps, fit._rows(), usable(fit.data).w
-    scaled = w if scaled is None else scaled
+    bumps, (x, _, total), w = fit._bumps, fit._rows(), usable(fit.data).w
+    payload = jnp.stack([w, w**2])
 
     def variance(near: Neighbours) -> Float[Array, " o"]:
-        heights = jnp.stack([bumps.at(near, order) for order in wanted.orders])
-        mean, cross = dot(heights, near.payload[0]) / total, dot(heights, near.payload[1])
-        return dot(heights**2, near.payload[2]) - 2 * mean * cross + mean**2 * (w**2).sum()
+        kept = bumps.kept_mass(near.query[:, None] + jnp.stack(near.offsets))
+        heights = safe.divide(jnp.stack([bumps.at(near, order) for order in wanted.orders]), kept)
+        mean = dot(heights, near.payload[0]) / total
+        unseen = payload[1].sum() - near.payload[1].sum()
+        unseen = jnp.where(unseen > 1e-6 * payload[1].sum(), unseen, 0)
+        return dot((heights - mean[:, None]) ** 2, near.payload[1]) + mean**2 * unseen
 
-    payload = jnp.stack([scaled, scaled * w, scaled**2])
     variances = fit._inside(lambda q: bumps.visit(variance, x, payload, q, fit._can_bin), queries)
     return (safe.sqrt(variances) / total * fit._unit(wanted)).reshape(shape + wanted.shape)

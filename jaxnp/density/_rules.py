@@ -193,7 +193,7 @@ class _LeastSquares(_DensityCV):
 
     def losses(
         self, pairs: Pairs, summary: Summary, h: Float[Array, " d"], radius: Float[Array, " d"]
-    ) -> tuple[Float[Array, " s"], Float[Array, " s"]]:
+    ) -> tuple[Float[Array, " s"], None]:
         bumps, total, d = Bumps(self.kernels, self.support, h), pairs.rows.weight.sum(), len(h)
 
         def score(row: Rows, near: Neighbours, share: Array) -> Array:
@@ -204,15 +204,11 @@ class _LeastSquares(_DensityCV):
             return dot(square - others, near.payload[0])
 
         loss = pairs(score, radius) * (summary.spread / h).prod()
-        return loss, jnp.zeros_like(loss)
+        return loss, None
 
 
 class _Likelihood(_DensityCV):
     """Minus the mean log of the leave-one-out estimate."""
-
-    @property
-    def enough_neighbours(self) -> float:
-        return 1
 
     def losses(
         self, pairs: Pairs, summary: Summary, h: Float[Array, " d"], radius: Float[Array, " d"]
@@ -221,12 +217,16 @@ class _Likelihood(_DensityCV):
             raise ValueError('"likelihood_cv" needs a kernel that is never negative; use "cv".')
         bumps, total = Bumps(self.kernels, self.support, h), pairs.rows.weight.sum()
         count = count_neighbours(pairs.rows)
-        peak = sum(kernel.log(0.0) for kernel in self.kernels)
+        # Rows in thin tails are what keeps this criterion from small bandwidths, so only a row
+        # about two standard deviations from all others counts as isolated.
+        broad = Bumps((Gaussian(),) * len(h), self.support, summary.spread * len(h) ** 0.5 / 2)
+        lonely = math.exp(-8) / math.sqrt(2 * math.pi) ** len(h)
 
         def score(row: Rows, near: Neighbours, share: Array) -> tuple[Array, Array]:
             log_mass = bumps.log_sum(near, near.payload[0] * share)
             loss = safe.log(total - row.member) - log_mass
-            return jnp.where(jnp.isfinite(loss), loss, 1e6), count(jnp.exp(log_mass - peak), row)
+            company = dot(broad.at(near, (0,) * len(h)) * share, near.payload[0]) / lonely
+            return jnp.where(jnp.isfinite(loss), loss, 1e6), count(company, row)
 
-        loss, neighbours = pairs(score, radius)
-        return loss + jnp.log(h / summary.spread).sum(), neighbours
+        loss, company = pairs(score, radius)
+        return loss + jnp.log(h / summary.spread).sum(), company

@@ -21,7 +21,7 @@ from jaxnp._numerics.sums.exact import Neighbours, dot
 from jaxnp.kernels._product import Kernels, split_product
 
 _SEPARATE_SUMS_UP_TO = 6
-_TRUSTED_PIVOT = 4e-3
+_TRUSTED_PIVOT = 1e-2
 
 
 def exponents(dimension: int, degree: int) -> list[Orders]:

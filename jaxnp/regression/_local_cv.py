@@ -10,15 +10,11 @@ from jaxnp._bandwidth.rows import Rows
 from jaxnp._bandwidth.search import CrossValidation, count_neighbours
 from jaxnp._bandwidth.summary import Summary
 from jaxnp._numerics.sums.exact import Neighbours
-from jaxnp.regression._least_squares import Window, exponents, fit_window
+from jaxnp.regression._least_squares import Window, fit_window
 
 
 class SquaredError(CrossValidation):
     degree: int = eqx.field(static=True)
-
-    @property
-    def enough_neighbours(self) -> float:
-        return len(exponents(len(self.kernels), self.degree)) + 1
 
     def limits(self, summary: Summary) -> tuple[Float[Array, " d"], Float[Array, " d"]]:
         # At a third of their step, neighbouring values of rounded data have 1% of the weight.
@@ -44,4 +40,6 @@ class SquaredError(CrossValidation):
                 loss = loss + row.noise * (1 + row.member * influence) ** 2
             return loss, count(fit.mass / (jnp.exp(exponent) * factor), row)
 
-        return pairs(score, radius)
+        loss, neighbours = pairs(score, radius)
+        enough = jnp.minimum(len(window.powers) + 1, pairs.mean(neighbours) / 10)
+        return loss, jnp.where(enough > 0, neighbours / enough, 1)

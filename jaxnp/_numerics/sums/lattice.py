@@ -27,7 +27,7 @@ class Lattice(NamedTuple):
     def fine_enough(dimension: int, dtype: np.dtype) -> "Lattice":
         """A lattice that resolves a unit Gaussian, times a polynomial, out to at least 8 units."""
         if dtype == np.float32:
-            return Lattice(4, 11, 104) if dimension == 1 else Lattice(8, 1.5, 16)
+            return Lattice(4, 16, 144) if dimension == 1 else Lattice(8, 1.5, 16)
         return Lattice(6, 8, 96) if dimension == 1 else Lattice(10, 1.5, 20)
 
     @property
@@ -96,7 +96,7 @@ def spread(
     spacing: Float[Array, " d"],
     first: Float[Array, " d"],
     n_cells: int,
-) -> Float[Array, "c *nodes"]:
+) -> Float[Array, "c ..."]:
     """The node weights of `n_cells` cells along each axis; no payload means a weight of 1.
 
     The outermost cells collect all rows beyond them, so only their totals mean anything.

@@ -1,0 +1,123 @@
+"""`method="auto"` against `method="exact"`, on data chosen to be hard for binning."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import jaxnp
+from tests import oracles
+from tests.oracles import R, assert_close
+
+N = 4200
+SHAPES = {
+    "normal": lambda r, size: r.normal(size=size),
+    "cauchy": lambda r, size: r.standard_cauchy(size=size),
+    "skewed": lambda r, size: r.lognormal(0, 2, size=size),
+    "tied": lambda r, size: r.integers(0, 4, size=size) * 0.7,
+    "clusters": lambda r, size: r.normal(size=size) + 500 * r.integers(0, 3, size=size),
+    "spike": lambda r, size: r.normal(size=size) * (r.uniform(size=size) < 0.2),
+}
+
+
+@st.composite
+def problems(draw, size=N):
+    r = R(draw(st.integers(0, 10**6)))
+    x = SHAPES[draw(st.sampled_from(sorted(SHAPES)))](r, size)
+    h = 10 ** draw(st.floats(-1.7, 1.5))
+    w = r.exponential(size=len(x)) * (r.uniform(size=len(x)) < 0.8)
+    near = x + h * r.normal(size=x.shape) * 3
+    return x, np.sin(x.reshape(len(x), -1).sum(1)) + r.normal(size=len(x)) / 3, w, h, near
+
+
+@pytest.fixture(params=[False, True], ids=["float32", "float64"])
+def tolerance(request):
+    with jax.enable_x64(request.param):
+        yield 1e-6 if request.param else 1e-4
+
+
+def both(estimator, *args, **options):
+    return [estimator(*args, method=method, **options) for method in ("auto", "exact")]
+
+
+@given(problem=problems())
+def test_density(tolerance, problem):
+    x, _, w, h, near = problem
+    fast, exact = both(jaxnp.kde, x, bandwidth=h, weights=w)
+    assert_close(fast(near), exact(near), tolerance)
+    assert_close(fast(near[:600], 1), exact(near[:600], 1), tolerance)
+    assert_close(fast.logpdf(near), exact.logpdf(near), 1e-3, scale=1)
+
+
+@given(problem=problems())
+def test_bounded_density(problem):
+    x, _, w, h, near = problem
+    fast, exact = both(jaxnp.kde, abs(x), bandwidth=h, weights=w, bounds=(0, None))
+    points = abs(near[:600])
+    assert_close(fast.cdf(points), exact.cdf(points), 1e-4, scale=1)
+    assert_close(fast.cv_score(), exact.cv_score(), 1e-4)
+    scale = max(exact.standard_error(points).max(), exact(points).max() / 100)
+    assert_close(fast.standard_error(points), exact.standard_error(points), 1e-3, scale)
+
+
+@given(problem=problems())
+def test_regression(tolerance, problem):
+    x, y, w, h, near = problem
+    fast, exact = both(jaxnp.local_polynomial, x, y, bandwidth=h, weights=w)
+    scale = np.ptp(exact.fitted())
+    for read in (lambda fit: fit(near[:600]), lambda fit: fit.loo_residuals()):
+        ours, expected = read(fast), read(exact)
+        # An extrapolation far beyond the curve's range is held to its own size.
+        np.testing.assert_allclose(ours, expected, rtol=tolerance, atol=tolerance * scale + 2e-7)
+
+
+@given(problem=problems())
+def test_higher_degree_derivatives_and_errors(problem):
+    x, y, w, h, _ = problem
+    fast, exact = both(jaxnp.local_polynomial, x, y, bandwidth=h, weights=w, degree=2)
+    assert_close(fast(x, 1), exact(x, 1), 1e-4)
+    assert_close(fast.standard_error(x[:600]), exact.standard_error(x[:600]), 1e-3)
+
+
+@given(problem=problems((6000, 2)))
+def test_two_columns(problem):
+    x, y, w, h, near = problem
+    fast, exact = both(jaxnp.kde, x, bandwidth=[h, 2 * h], weights=w)
+    assert_close(fast.logpdf(near), exact.logpdf(near), 1e-3, scale=1)
+    assert_close(fast(x), exact(x), 1e-4)
+    fast, exact = both(jaxnp.local_polynomial, x, y, bandwidth=[h, 2 * h], weights=w)
+    assert_close(fast.fitted(), exact.fitted(), 1e-4, np.ptp(exact.fitted()) + 2e-3)
+
+
+@pytest.mark.parametrize("estimator", ["kde", "local_polynomial"])
+def test_traced_gradients(estimator):
+    x = R(0).standard_t(2, size=N)
+    y, w = np.sin(x) + R(1).normal(size=N), R(2).exponential(size=N)
+
+    def gradients(method):
+        def score(x, w, h):
+            data = (x,) if estimator == "kde" else (x, y)
+            return getattr(jaxnp, estimator)(*data, bandwidth=h, weights=w, method=method).cv_score()
+
+        return jax.jit(jax.grad(score, range(3)))(x, w, 1.0)
+
+    for fast, exact in zip(gradients("auto"), gradients("exact"), strict=True):
+        assert_close(fast, exact, 1e-4)
+
+
+def test_vmap_over_bandwidths_and_export():
+    x, points, hs = R(0).standard_cauchy(N), np.linspace(-900, 900, 601), np.array([0.01, 30])
+    curves = jax.jit(jax.vmap(lambda h: jaxnp.kde(x, bandwidth=h)(points)))
+    exported = jax.export.export(curves)(jnp.asarray(hs))
+    for h, curve in zip(hs, exported.call(jnp.asarray(hs)), strict=True):
+        assert_close(curve, oracles.density(x, points, h), 1e-4)
+
+
+@pytest.mark.parametrize("shape", ["cauchy", "tied"])
+@pytest.mark.parametrize("method", ["auto", "exact"])
+def test_a_million_rows(shape, method):
+    x, points = SHAPES[shape](R(0), 10**6), np.array([0.0, 0.05, 3, -40])
+    expected = oracles.density(x, points, 0.1)
+    assert_close(jaxnp.kde(x, bandwidth=0.1, method=method)(points), expected, 1e-5)

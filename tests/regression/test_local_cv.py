@@ -1,0 +1,136 @@
+"""The tuned bandwidth."""
+
+import jax
+import numpy as np
+import pytest
+from scipy import optimize
+
+import jaxnp
+from tests import oracles
+from tests.oracles import R, assert_close
+
+
+def noisy_sine(x, seed=0, noise=0.3):
+    return np.sin(6 * x) + noise * R(seed).normal(size=len(x))
+
+
+def argmin(score, low, high):
+    found = optimize.minimize_scalar(
+        lambda z: float(score(np.exp(z))), bounds=np.log([low, high]), options={"xatol": 1e-9}
+    )
+    return np.exp(found.x)
+
+
+def test_the_motorcycle_data_match_r():
+    fit = jaxnp.local_polynomial(*jaxnp.datasets.motorcycle())
+    assert_close(fit.bandwidth, 1.4758, 1e-4)
+    assert_close(fit.cv_score(), 561.339, 1e-5)
+    assert_close(fit([10, 20, 30, 40]), [-3.0794, -106.3787, 24.7358, 2.0215], 1e-5)
+    assert_close(fit([10, 20, 30, 40], 1), [-0.4157, -9.1661, 11.5236, -1.4458], 1e-4)
+    assert fit.converged
+    assert not fit.at_bound
+
+
+def test_finds_the_global_minimum_for_many_seeds():
+    x = np.linspace(0, 1, 30)
+    for seed in range(60):
+        y = np.sin(12 * x) + 0.3 * R(seed).normal(size=30)
+        best = min(oracles.local_linear_cv(x, y, h) for h in np.geomspace(1 / 87, 10, 200))
+        h = float(jaxnp.local_polynomial(x, y).bandwidth)
+        assert oracles.local_linear_cv(x, y, h) < best * (1 + 1e-4)
+
+
+def test_a_line_gets_the_widest_bandwidth_and_a_constant_is_reproduced():
+    x = np.linspace(0, 1, 30)
+    fit = jaxnp.local_polynomial(x, x + 0.1 * (-1) ** np.arange(30))
+    assert fit.at_bound
+    assert fit.converged
+    assert_close(jaxnp.local_polynomial(x, np.full(30, 0.7))(x), np.full(30, 0.7), 1e-6)
+    assert_close(jaxnp.local_polynomial(x, 2 * x + 5)(x), 2 * x + 5, 1e-5)
+
+
+def test_a_constant_column_is_named():
+    with pytest.raises(ValueError, match=r"x is constant.*pass bandwidth"):
+        jaxnp.local_polynomial(np.full(30, 0.7), np.arange(30))
+
+
+@pytest.mark.parametrize("far", [1.5, 100, 1e5])
+def test_an_isolated_row_does_not_decide_the_bandwidth(far):
+    for seed in range(4):
+        x = np.r_[R(seed).uniform(size=500), far]
+        y = noisy_sine(x, seed + 10)
+        alone = argmin(lambda h, x=x, y=y: oracles.local_linear_cv(x[:-1], y[:-1], h), 0.015, 0.1)
+        assert_close(jaxnp.local_polynomial(x, y).bandwidth, alone, 0.2)
+
+
+def test_rounding_x_hardly_moves_the_bandwidth():
+    x = R(0).uniform(size=501)
+    y = noisy_sine(x, 1)
+    rounded = jaxnp.local_polynomial(np.round(x * 40) / 40, y)
+    assert_close(rounded.bandwidth, jaxnp.local_polynomial(x, y).bandwidth, 0.3)
+
+
+def test_each_column_gets_its_own_bandwidth():
+    x = R(0).uniform(size=(150, 2))
+    y = noisy_sine(x[:, 0], 1) + 4 * (x[:, 1] - 0.5) ** 2
+    score = lambda z: np.mean(oracles.loo_residuals(x, y, np.exp(z)) ** 2)  # noqa: E731
+    expected = np.exp(optimize.minimize(score, np.log([0.1, 0.2]), tol=1e-8).x)
+    assert_close(jaxnp.local_polynomial(x * [1, 1e4], y).bandwidth / expected, [1, 1e4], 2e-3)
+
+
+@pytest.mark.parametrize("kernel", ["epanechnikov", "box"])
+def test_compact_kernels(kernel):
+    x = np.linspace(0, 1, 40) ** 1.2
+    y = noisy_sine(x)
+    score = lambda h: np.mean(oracles.loo_residuals(x, y, h, kernel=kernel) ** 2)  # noqa: E731
+    fit = jaxnp.local_polynomial(x, y, kernel=kernel)
+    assert fit.converged
+    assert score(float(fit.bandwidth)) < 1.02 * min(map(score, np.geomspace(0.07, 1, 100)))
+
+
+def test_the_gradient_of_a_tuned_fit_follows_the_bandwidth():
+    x = np.linspace(0, 1, 30) + R(0).uniform(size=30) / 40
+    data, v = np.stack([x, noisy_sine(x, 1)]), R(2).normal(size=(2, 30))
+
+    def direct(data):
+        score = lambda h: oracles.local_linear_cv(*data, h)  # noqa: E731
+        h = optimize.brentq(lambda h: oracles.slope(score, h), 0.04, 0.2)
+        return np.array([h, oracles.local_weights(data[0], 0.3, h) @ data[1]])
+
+    def ours(data):
+        fit = jaxnp.local_polynomial(*data)
+        return jax.numpy.stack([fit.bandwidth, fit(0.3)])
+
+    expected = oracles.slope(direct, data, v, 1e-4)
+    np.testing.assert_allclose((jax.jacrev(ours)(data) * v).sum((1, 2)), expected, rtol=3e-3)
+
+
+DESIGNS = {
+    "uniform": lambda r, n: r.uniform(size=n),
+    "rounded": lambda r, n: np.round(r.uniform(size=n), 2),
+    "clusters": lambda r, n: r.uniform(size=n) + 300 * (r.uniform(size=n) < 0.4),
+}
+
+
+@pytest.mark.parametrize("n", [1500, 20000])
+@pytest.mark.parametrize("design", DESIGNS)
+def test_large_samples_get_the_minimiser_of_the_score(design, n, float64):
+    x, w = DESIGNS[design](R(0), n), R(2).integers(0, 4, n)
+    fit = jaxnp.local_polynomial(x, noisy_sine(x, 1), weights=w)
+    h = float(fit.bandwidth)
+    assert_close(h, argmin(lambda h: fit.with_bandwidth(h).cv_score(), h / 3, h * 3), 0.02)
+
+
+def test_a_signal_finer_than_the_summary_is_found():
+    t = np.arange(200_000.0)
+    signal = np.sin(t / 4)
+    fit = jaxnp.local_polynomial(t, signal + 0.3 * R(0).normal(size=len(t)))
+    assert 1 < fit.bandwidth < 2.5  # The AMISE optimum is 1.67.
+
+
+def test_scoring_a_subset_of_rows_finds_the_scales(monkeypatch):
+    monkeypatch.setattr("jaxnp._bandwidth.search._DESCENT_PAIRS", 0)
+    x = R(0).uniform(size=(1400, 2))
+    y = noisy_sine(x[:, 0], 1) + 4 * (x[:, 1] - 0.5) ** 2
+    some, every = (jaxnp.local_polynomial(x, y, method=method) for method in ("auto", "exact"))
+    assert some.cv_score() < 1.02 * every.cv_score()

@@ -1,0 +1,115 @@
+"""What every estimator promises. A new estimator adds one line to `ESTIMATORS`."""
+
+import pickle
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import pytest
+
+import jaxnp
+from tests import oracles
+from tests.oracles import R, assert_close
+
+# name: (fit from x, y, weights and a length in x's units; the power of that unit in its values)
+ESTIMATORS = {
+    "ecdf": (lambda x, y, w, h: jaxnp.ecdf(x, weights=w), 0),
+    "kde": (lambda x, y, w, h: jaxnp.kde(x, weights=w, bandwidth=h), -1),
+    "kde, plug-in": (lambda x, y, w, h: jaxnp.kde(x, weights=w), -1),
+    "kde, cv": (lambda x, y, w, h: jaxnp.kde(x, weights=w, bandwidth="cv"), -1),
+    "nadaraya_watson": (lambda x, y, w, h: jaxnp.nadaraya_watson(x, y, weights=w, bandwidth=h), 0),
+    "local_polynomial": (lambda x, y, w, h: jaxnp.local_polynomial(x, y, weights=w, bandwidth=h), 0),
+    "local_polynomial, cv": (lambda x, y, w, h: jaxnp.local_polynomial(x, y, weights=w), 0),
+}
+X = R(0).normal(size=40)
+Y = np.sin(2 * X) + 0.3 * R(1).normal(size=40)
+W = R(2).uniform(0.5, 2, size=40)
+H = 0.4
+POINTS = np.linspace(-1.5, 1.5, 7)
+TOLERANCE = 1e-4
+
+
+@pytest.fixture(params=ESTIMATORS)
+def name(request):
+    return request.param
+
+
+@pytest.fixture
+def curve(name):
+    return lambda x=X, y=Y, w=W, h=H, points=POINTS: ESTIMATORS[name][0](x, y, w, h)(points)
+
+
+def test_jit_export_and_invalid_traced_input(curve):
+    args = jax.tree.map(jnp.asarray, (X, Y, W, H, POINTS))
+    exported = jax.export.deserialize(jax.export.export(jax.jit(curve))(*args).serialize())
+    call = jax.jit(exported.call)
+    assert_close(call(*args), curve(), TOLERANCE)
+    assert np.isnan(call(args[0].at[3].set(np.nan), *args[1:])).all()
+    assert np.isnan(call(*args[:2], args[2].at[3].set(-1), *args[3:])).all()
+    assert np.isnan(call(*args[:4], args[4].at[3].set(np.nan))).tolist() == [i == 3 for i in range(7)]
+
+
+def test_vmap(curve):
+    batch = np.stack([X, X * 2]), np.stack([Y, -Y]), np.stack([W, W[::-1]]), np.array([H, 1])
+    assert_close(jax.vmap(curve)(*batch), [curve(*args) for args in zip(*batch, strict=True)], TOLERANCE)
+
+
+def test_float64_and_gradients(curve):
+    narrow = curve()
+    args = X, Y, W, np.float64(H), POINTS
+    tied = np.r_[X[:-1], X[0]], Y, np.r_[0, W[1:]], H, X[:7]
+    with jax.enable_x64(True):
+        assert curve().dtype == np.float64
+        assert_close(narrow, curve(), TOLERANCE)
+        gradient = jax.jit(jax.grad(lambda args: curve(*args).sum()))
+        for i, part in enumerate(gradient(args)):
+            v = R(i).normal(size=np.shape(args[i]))
+            total = lambda a, i=i: float(curve(*args[:i], a, *args[i + 1 :]).sum())  # noqa: E731
+            assert_close(np.sum(part * v), oracles.slope(total, args[i], v), 1e-4, scale=1)
+        assert all(np.isfinite(part).all() for part in gradient(jax.tree.map(np.float64, tied)))
+    assert narrow.dtype == np.float32
+
+
+def test_a_fit_pickles_and_passes_through_scan(name, curve):
+    fit = pickle.loads(pickle.dumps(ESTIMATORS[name][0](X, Y, W, H)))
+    _, values = jax.lax.scan(lambda fit, point: (fit, fit(point)), fit, POINTS)
+    assert_close(values, curve(), TOLERANCE)
+
+
+def test_new_values_compile_nothing(curve, caplog):
+    curve()
+    with jax.log_compiles():
+        curve(X * 3 + 1, Y[::-1], W + 1, 0.7, POINTS + 1)
+    assert not caplog.records
+
+
+def test_a_row_of_weight_zero_is_absent(curve):
+    x, y, w = np.r_[X[:-3], np.nan, 1e6, 0.1], np.r_[Y[:-3], 5, np.nan, 1e6], np.r_[W[:-3], 0, 0, 0]
+    assert_close(curve(x, y, w), curve(X[:-3], Y[:-3], W[:-3]), TOLERANCE)
+
+
+def test_whole_weights_repeat_rows(name, curve):
+    if "," in name:
+        pytest.skip("a rule counts a row once, whatever its weight")
+    counts = np.tile([0, 1, 2, 1], 10)
+    assert_close(curve(w=counts), curve(X.repeat(counts), Y.repeat(counts), None), TOLERANCE)
+
+
+@pytest.mark.parametrize(("unit", "shift"), [(1e-9, 0), (1, 1.7e9), (1e9, -1e13)])
+def test_units(name, curve, unit, shift):
+    moved = curve(X * unit + shift, Y, W * unit, H * unit, POINTS * unit + shift)
+    assert_close(np.asarray(moved, float) / unit ** ESTIMATORS[name][1], curve(), TOLERANCE)
+
+
+def test_row_order_and_containers(curve):
+    order = R(3).permutation(40)
+    x, y, w = pd.Series(X[order], index=order), Y[order, None], list(W[order])
+    assert_close(curve(x, y, w), curve(), TOLERANCE)
+
+
+def test_planned_memory_of_a_gradient(curve):
+    column = jax.ShapeDtypeStruct((100_000,), np.float32)
+    gradient = jax.jit(jax.grad(lambda x, y, w, h: curve(x, y, w, h, x).sum(), range(4)))
+    plan = gradient.lower(column, column, column, H).compile().memory_analysis()
+    assert plan.temp_size_in_bytes < 2**30
