@@ -83,9 +83,11 @@ class Sorts:
         self, sort: Step, ordered: Array, counts: Array, pick: Step | None, values: Values
     ) -> list[Array]:
         """The result of `sort`, or the entries of it that the step `pick` takes."""
-        n, *rest = shape = self._shape(sort.outputs[0])
+        shape = self._shape(sort.outputs[0])
+        n = shape[0]
 
         def picked(array: Array) -> Array:
+            array = jnp.broadcast_to(array, shape)
             return pick.apply(array, *(values[s] for s in pick.inputs[1:]))[0] if pick else array
 
         # Each column's counts add up to n, so one search serves the columns end to end.
@@ -94,13 +96,12 @@ class Sorts:
             result = ordered[order.first_beyond(counts, picked(ranks))]
         else:
             result = jnp.repeat(ordered, counts, total_repeat_length=ordered.size)
-            result = result.reshape(-1, n).T.reshape(n, *rest)
+            result = result.reshape(-1, n).T.reshape(shape)
         if sort.inputs[0] in self._by_row:
             return [result]
         mask = self._makers[sort.inputs[0]]
-        return [
-            *mask.apply(*(result if s in self._by_row else picked(values[s]) for s in mask.inputs))
-        ]
+        operands = (result if s in self._by_row else picked(values[s]) for s in mask.inputs)
+        return list(mask.apply(*operands))
 
     def _shape(self, slot: int) -> tuple[int, ...]:
         return self._program.types[slot].shape

@@ -25,7 +25,7 @@ PRESORTED = {
     "median": lambda xp, t: xp.median(t[:, 0] - 2 * abs(t[:, 1])),
     "columns": lambda xp, t: xp.quantile(t, np.float32([0, 0.3, 1]), axis=0),
     "trimmed": lambda xp, t: xp.sort(t, axis=0)[70:-70].mean(0),
-    "picked": lambda xp, t: xp.sort(t.max(1))[3],
+    "picked": lambda xp, t: xp.sort(xp.where(t[0, 0] > 0, t.max(1), 0))[3],
     "nan": lambda xp, t: xp.median(mostly_real(xp, t), axis=0),
     "nanmedian": lambda xp, t: xp.nanmedian(mostly_real(xp, t[:, 1])),
 }
