@@ -12,7 +12,8 @@ from jaxtyping import Array, Float, Int
 from jaxnp._inputs import float_dtype
 from jaxnp._leakage import rows_are_copied
 from jaxnp._numerics.staging import compiled
-from jaxnp.resampling._program import Program, Values, trace
+from jaxnp.resampling._products import thin_products
+from jaxnp.resampling._program import Program, Replacement, Values, trace
 from jaxnp.resampling._rows import count_rows, take_rows
 from jaxnp.resampling._sorts import Sorts
 
@@ -85,8 +86,9 @@ class Observed(eqx.Module):
         statistic = self.statistic
         return self._run(statistic.slots(*statistic.data, weights), statistic.sorts.on_anything())
 
-    def _run(self, known: Values, replacements: Any) -> Any:
+    def _run(self, known: Values, replacements: dict[int, Replacement]) -> Any:
         program = self.statistic.program
+        replacements |= thin_products(program, self.statistic.varying)
         return program.result(program.run(known | self.shared, replacements))
 
 

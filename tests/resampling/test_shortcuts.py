@@ -1,4 +1,4 @@
-"""Work that is taken out of the resampling loop changes no replicate."""
+"""The shortcuts in the resampling loop change no replicate."""
 
 import jax
 import jax.numpy as jnp
@@ -87,3 +87,14 @@ def test_gradient_of_presorted_medians(float64):
     middle = np.take_along_axis(rows, np.argsort(x[rows]), 1)[:, N // 2]
     gradient = jax.jit(jax.grad(lambda x: boot(jnp.median, x).replicates.sum()))(x)
     assert_array_equal(gradient, np.bincount(middle, minlength=N + 1))
+
+
+def test_thin_products_agree_with_numpy():
+    def statistic(xp, t):
+        design = xp.stack([xp.ones(N), t[:, 0], abs(t[:, 1])], 1)
+        return xp.corrcoef(t[:, 0], t[:, 1]), design.T @ t / N
+
+    replicates = boot(lambda table: statistic(jnp, table), TABLE).replicates
+    expected = [statistic(np, TABLE[rows].astype(float)) for rows in drawn_rows(N)]
+    for values, wanted in zip(replicates, zip(*expected, strict=True), strict=True):
+        assert_allclose(values, wanted, rtol=1e-5, atol=1e-6)
