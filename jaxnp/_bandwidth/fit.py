@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
@@ -16,7 +15,7 @@ from jaxnp._bandwidth.selection import select
 from jaxnp._inputs import Data, Origin, Sample
 from jaxnp._leakage import refuse_copied_rows
 from jaxnp._numerics.staging import is_traced
-from jaxnp.kernels._product import Kernels, all_gaussian
+from jaxnp.kernels._product import Kernels
 
 
 class KernelFit(eqx.Module):
@@ -48,8 +47,8 @@ class KernelFit(eqx.Module):
         return jnp.atleast_1d(self.bandwidth)
 
     @property
-    def _can_bin(self) -> bool:
-        return self.method == "auto" and all_gaussian(self.kernels)
+    def _auto(self) -> bool:
+        return self.method == "auto"
 
 
 def bandwidth_fields(
@@ -72,17 +71,18 @@ def bandwidth_fields(
 
 def _given(bandwidth: Data, sample: Sample, origin: Origin) -> dict[str, Any]:
     h = _inputs.positive(bandwidth, "bandwidth", origin)
-    if is_traced(sample):
-        h = h * jnp.where(sample.checked()[1], 1, jnp.nan)
-    return _fields(h, sample, (h > 0).all(), np.False_, np.zeros((), h.dtype))
+    return _fields(h, sample, (h > 0).all()[...], np.zeros((), bool), np.zeros((), h.dtype))
 
 
 def _fields(h: Any, sample: Sample, converged: Any, at_bound: Any, gap: Any) -> dict[str, Any]:
-    if not is_traced(h, sample):
+    if is_traced(sample):
+        valid = sample.checked()[1]
+        h, converged = h * jnp.where(valid, 1, jnp.nan), converged & valid
+    elif not is_traced(h):
         _check_resolution(h, sample)
     h = h.reshape(()) if len(h) == 1 else h
     fields = {"bandwidth": h, "converged": converged, "at_bound": at_bound, "optimality_gap": gap}
-    return jax.device_put(fields)
+    return _inputs._to_device(fields)
 
 
 def _check_resolution(h: np.ndarray, sample: Sample) -> None:

@@ -14,7 +14,8 @@ from jaxnp._bandwidth.rows import Rows, merge
 from jaxnp._numerics.blocks import block_size, map_blocks, map_leading
 from jaxnp._numerics.order import argsort
 from jaxnp._numerics.safe import divide
-from jaxnp._numerics.sums.exact import Neighbours, all_rows
+from jaxnp._numerics.scatter import window
+from jaxnp._numerics.sums.exact import Neighbours, Source, all_rows
 
 _ALL_PAIRS_UP_TO = 1024
 
@@ -60,12 +61,12 @@ class AllPairs(Pairs):
         return jnp.where(self.scored < 0, 0, self.rows.weight[self.scored])
 
     def __call__(self, score: Score, radius: Float[Array, " d"]) -> Any:
-        rows, payload = self.rows, _payload(self.rows)
+        rows, source = self.rows, Source(self.rows.x, self.rows.weight, list(self.rows.y))
 
         def one_row(i: Array) -> Any:
             row = rows.take(i)
-            near = all_rows(rows.x, payload, row.x)
-            return score(row, near, (near.ids != i).astype(payload.dtype))
+            near = all_rows(source, row.x)
+            return score(row, near, (near.ids != i).astype(rows.x.dtype))
 
         return map_blocks(one_row, jnp.maximum(self.scored, 0), block_size(len(rows.weight)))
 
@@ -96,7 +97,7 @@ class NearbyPairs(Pairs):
         return self.rows.weight
 
     def refined(self) -> "NearbyPairs":
-        return NearbyPairs(self.rows, 2 * self.reach)
+        return NearbyPairs(self.rows, 3 * self.reach)
 
     def __call__(self, score: Score, radius: Float[Array, " 1"]) -> Any:
         n = len(self.weight)
@@ -104,35 +105,33 @@ class NearbyPairs(Pairs):
         numbers = lax.cummax(jnp.where(self.weight > 0, jnp.floor(x), -jnp.inf))
         cells = jnp.cumsum(numbers != jnp.append(numbers[0], numbers[:-1]), dtype=jnp.int32)
         rows = merge(self.rows, cells, n)
-        payload, length = _payload(rows), 4 * self.reach + 2
+        source, length = Source(rows.x, rows.weight, list(rows.y)), 4 * self.reach + 2
 
         def one_row(i: Array) -> Any:
             row, start = rows.take(i), jnp.maximum(2 * (i // 2 - self.reach), 0)
-            x, weights = (lax.dynamic_slice_in_dim(a, start, length, 1) for a in (rows.x, payload))
-            near = all_rows(x, weights, row.x)
+            near = all_rows(jax.tree.map(lambda leaf: window(leaf, start, length), source), row.x)
             remaining = jnp.maximum(1 - divide(row.member, row.weight), 0)
             remaining = jnp.where(remaining < 1e-3, 0, remaining)
             return score(row, near, jnp.where(near.ids == i - start, remaining, 1))
 
-        size = block_size(8 * length)
+        size = block_size(4 * length)
         scores = map_leading(one_row, jnp.arange(2 * n), 2 * cells[-1] + 2, size)
-        weight = rows.weight.reshape(n, 2)
+        share = divide(rows.weight[::2], rows.weight[::2] + rows.weight[1::2])
 
         def of_cell(values: Array) -> Array:
-            values = jnp.where(weight > 0, values.reshape(n, 2), 0)
-            return divide((values * weight).sum(1), weight.sum(1))[cells]
+            values = jnp.where(rows.weight > 0, values, 0)
+            return (values[::2] * share + values[1::2] * (1 - share))[cells]
 
         return jax.tree.map(of_cell, scores)
 
 
-def pairs_of(rows: Rows, cells_in_reach: int | None, *, exact: bool) -> Pairs:
+def pairs_of(
+    rows: Rows, cells_in_reach: int | None, *, exact: bool, is_sorted: bool = False
+) -> Pairs:
     """The cheapest way to score these rows."""
     d, n = rows.x.shape
     if exact or d > 1 or n <= _ALL_PAIRS_UP_TO or cells_in_reach is None:
         return AllPairs(rows, jnp.arange(n), exact=exact)
-    order = argsort(jnp.where(rows.weight > 0, rows.x[0], jnp.inf))
-    return NearbyPairs(rows.take(order), cells_in_reach)
-
-
-def _payload(rows: Rows) -> Float[Array, "c n"]:
-    return jnp.concatenate([rows.weight[None], rows.weight * rows.y])
+    if not is_sorted:
+        rows = rows.take(argsort(jnp.where(rows.weight > 0, rows.x[0], jnp.inf)))
+    return NearbyPairs(rows, cells_in_reach)

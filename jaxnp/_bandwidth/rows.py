@@ -9,7 +9,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxnp._inputs import Sample
 from jaxnp._numerics.safe import divide, sqrt
-from jaxnp._numerics.scatter import scatter_sum
+from jaxnp._numerics.scatter import scatter_sum, side_by_side
 
 
 def usable(sample: Sample) -> Sample:
@@ -20,6 +20,21 @@ def usable(sample: Sample) -> Sample:
     return Sample(sample.x, sample.y, sample.w * lax.stop_gradient(1 / sample.w.max()))
 
 
+def total_weight(sample: Sample) -> Float[Array, ""]:
+    return jnp.asarray(sample.size, sample.x.dtype) if sample.weights is None else sample.w.sum()
+
+
+def extremes(
+    values: Float[Array, "c n"], weights: Float[Array, " n"] | None
+) -> tuple[Array, Array]:
+    """The least and greatest value in each column, among the rows of positive weight."""
+    values = lax.stop_gradient(values)
+    if weights is None:
+        return values.min(1), values.max(1)
+    live = weights > 0
+    return jnp.where(live, values, jnp.inf).min(1), jnp.where(live, values, -jnp.inf).max(1)
+
+
 class Rows(NamedTuple):
     x: Float[Array, "d n"]
     y: Float[Array, "k n"]
@@ -28,8 +43,9 @@ class Rows(NamedTuple):
     noise: Float[Array, " n"]  # the members' mean squared distance from their own line
 
     @staticmethod
-    def of(sample: Sample) -> "Rows":
-        return Rows(sample.x, sample.y, sample.w, sample.w, jnp.zeros_like(sample.w))
+    def of(sample: Sample, x_unit: Array, y_unit: Array) -> "Rows":
+        x, y = sample.x * (1 / x_unit), sample.y * (1 / y_unit)
+        return Rows(x, y, sample.w, sample.w, jnp.zeros_like(sample.w))
 
     def take(self, index: Int[Array, "..."]) -> "Rows":
         return jax.tree.map(lambda leaf: leaf.at[..., index].get(mode="promise_in_bounds"), self)
@@ -40,22 +56,41 @@ class Rows(NamedTuple):
 
 
 def merge(rows: Rows, cells: Int[Array, " n"], n_cells: int) -> Rows:
-    """Two rows for each cell of one-column data.
-
-    They have the cell's weight, mean and variance in x, and lie on its least-squares line. So any
-    sum over the cell of a quadratic in x, or of y times a linear function of x, is unchanged.
-    """
-    # Moments about a member of the cell lose no digits, and give tied rows a spread of exactly 0.
+    """Two rows for each cell of one-column data; see `from_moments`."""
+    # Moments about a member of the cell lose no digits.
     numbers = jnp.where(rows.weight > 0, jnp.arange(len(cells), dtype=jnp.int32), 0)
     anchors = jnp.zeros(n_cells, jnp.int32).at[cells].max(numbers, mode="promise_in_bounds")
     origin = lax.stop_gradient(jnp.concatenate([rows.x[:, anchors], rows.y[:, anchors]]))
-    sums = scatter_sum(_moments, n_cells, (rows, cells), origin).T
-    weight, k = sums[0], len(rows.y)
+    return from_moments(scatter_sum(_about_origin, n_cells, (rows, cells), origin).T, origin)
+
+
+def _about_origin(data: tuple[Rows, Array], origin: Array) -> tuple[Array, Float[Array, "r width"]]:
+    rows, cells = data
+    origin = origin.at[:, cells].get(mode="promise_in_bounds")
+    return cells, moments(rows._replace(x=rows.x - origin[:1], y=rows.y - origin[1:]))
+
+
+def moments(rows: Rows) -> Float[Array, "n width"]:
+    """What to add up over a cell, given rows measured from the cell's origin."""
+    w, x, y = rows.weight, rows.x[0], list(rows.y)
+    terms = [w, w * x, w * x * x, w * rows.member, *(w * v for v in y), *(w * x * v for v in y)]
+    if y:
+        terms += [sum(w * v * v for v in y) / len(y) + w * rows.noise, w * 0]
+    return side_by_side(terms)
+
+
+def from_moments(sums: Float[Array, "width cells"], origin: Float[Array, "1+k cells"]) -> Rows:
+    """Two rows with each cell's weight, mean and variance in x, on its least-squares line.
+
+    Any sum over the cell of a quadratic in x, or of y times a linear function of x, is unchanged.
+    """
+    weight, k = sums[0], len(origin) - 1
     means = divide(sums, weight)
     x, member, y = means[1], means[3], means[4 : 4 + k]
-    spread = sqrt(means[2] - x**2)
+    variance = means[2] - x**2
+    spread = sqrt(jnp.where(variance > 64 * jnp.finfo(x.dtype).eps * means[2], variance, 0))
     rise = divide(means[4 + k : 4 + 2 * k] - x * y, spread)  # along the line, over one `spread`
-    noise = jnp.maximum(means[-1] - (y**2 + rise**2).mean(0), 0) if k else jnp.zeros_like(x)
+    noise = jnp.maximum(means[4 + 2 * k] - (y**2 + rise**2).mean(0), 0) if k else jnp.zeros_like(x)
 
     # The first row weighs at least one member, who can then be left out of it.
     first = jnp.where(member > 0.999 * weight, weight, jnp.maximum(member, weight / 2))
@@ -68,14 +103,4 @@ def merge(rows: Rows, cells: Int[Array, " n"], n_cells: int) -> Rows:
         jnp.stack([member, member], -1),
         jnp.stack([noise, noise], -1),
     )
-    return jax.tree.map(lambda leaf: leaf.reshape(*leaf.shape[:-2], 2 * n_cells), merged)
-
-
-def _moments(data: tuple[Rows, Array], origin: Array) -> tuple[Array, Float[Array, "r width"]]:
-    rows, cells = data
-    origin = origin.at[:, cells].get(mode="promise_in_bounds")
-    w, x, y = rows.weight, rows.x[0] - origin[0], rows.y - origin[1:]
-    moments = [w, w * x, w * x * x, w * rows.member, *(w * y), *(w * x * y)]
-    if len(y):
-        moments.append((w * y * y).mean(0) + w * rows.noise)
-    return cells, jnp.stack(moments, -1)
+    return jax.tree.map(lambda leaf: leaf.reshape(*leaf.shape[:-2], 2 * len(weight)), merged)

@@ -75,8 +75,8 @@ class CrossValidation(Rule):
     @property
     def cells_in_reach(self) -> int | None:
         if all_gaussian(self.kernels):
-            return 16
-        return 32 if math.isfinite(self.kernels[0].support) else None
+            return 8
+        return 16 if math.isfinite(self.kernels[0].support) else None
 
     def __call__(self, pairs: Pairs, summary: Summary, finest: Float[Array, ""]) -> TuneResult:
         d, n = pairs.rows.x.shape
@@ -84,7 +84,7 @@ class CrossValidation(Rule):
         low, high = self.limits(summary)
         low = jnp.minimum(jnp.maximum(low, finest), high)
         factor = gaussian_equivalent(self.kernels)
-        n_grid = (64 if n <= 256 else 24) if d == 1 else 12
+        n_grid = (64 if n <= 256 else 20) if d == 1 else 12
         grid = lax.stop_gradient(factor * _grid(summary, low, high, n_grid if smooth else 96))
         low, high = jnp.log(low * factor), jnp.log(high * factor)
 

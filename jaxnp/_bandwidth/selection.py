@@ -8,7 +8,7 @@ from jaxtyping import Array, Bool, Float
 
 from jaxnp._bandwidth import reduction
 from jaxnp._bandwidth.pairs import pairs_of
-from jaxnp._bandwidth.rows import Rows, usable
+from jaxnp._bandwidth.rows import Rows, extremes, usable
 from jaxnp._bandwidth.search import Rule
 from jaxnp._bandwidth.summary import summarise
 from jaxnp._inputs import Origin, Sample
@@ -16,7 +16,7 @@ from jaxnp._numerics.staging import compiled, is_traced, repair_if
 from jaxnp.kernels._product import gaussian_equivalent
 from jaxnp.tuning import TuneResult, warn_unless_converged
 
-_SORT_UP_TO = 4 * reduction.N_CELLS
+_SORT_UP_TO = 2**14
 
 
 class _Choice(eqx.Module):
@@ -33,8 +33,8 @@ def select(rule: Rule, sample: Sample, origin: Origin, method: str) -> TuneResul
     choice = _choose(rule, sample, exact, reduce=long_column)
     if long_column:
         choice = repair_if(choice.unresolved, lambda _: _choose(rule, sample, exact, False), choice)
-    if not is_traced(choice.constant) and np.any(choice.constant):
-        j = int(np.argmax(choice.constant))
+    if not is_traced(choice.constant) and np.asarray(choice.constant).any():
+        j = int(np.asarray(choice.constant).argmax())
         which = "x" if d == 1 else f"column {origin.labels[j] if origin.labels else j!r} of x"
         raise ValueError(
             f"{which} is constant, so no rule can choose a bandwidth; pass bandwidth=."
@@ -45,20 +45,18 @@ def select(rule: Rule, sample: Sample, origin: Origin, method: str) -> TuneResul
 
 @compiled("exact", "reduce")
 def _choose(rule: Rule, sample: Sample, exact: bool, reduce: bool) -> _Choice:
-    valid = sample.checked()[1]
-    rows = Rows.of(usable(sample))
-    live = rows.weight > 0
-    x_unit, y_unit = _size(rows.x, live, axis=1), _size(rows.y, live)
-    rows = rows._replace(x=rows.x * (1 / x_unit[:, None]), y=rows.y * (1 / y_unit))
+    sample = usable(sample)
+    low, high = extremes(sample.x, sample.weights)
+    x_unit, y_unit = _size(low, high), _size(*extremes(sample.y, sample.weights)).max(initial=0)
     rule = rule.rescaled(x_unit)
-
-    reduced = reduction.reduce(rows) if reduce else None
-    pairs = pairs_of(reduced.rows if reduced else rows, rule.cells_in_reach, exact=exact)
+    reduced = reduction.reduce(sample, low[0], high[0], x_unit[0], y_unit) if reduce else None
+    rows = reduced.rows if reduced else Rows.of(sample, x_unit[:, None], y_unit)
+    pairs = pairs_of(rows, rule.cells_in_reach, exact=exact, is_sorted=reduce)
     summary = summarise(pairs.rows)
     result = rule(pairs, summary, reduced.finest if reduced else jnp.zeros(()))
 
-    constant = summary.extent == 0
-    valid = valid & ~constant.any()
+    constant = low == high
+    valid = (low < high).all()
     width = (result.params / gaussian_equivalent(rule.kernels))[0]
     unresolved = valid & (~reduced.resolves(width, result.value) if reduced else False)
     h = result.params * x_unit * jnp.where(valid, 1, jnp.nan)
@@ -68,6 +66,6 @@ def _choose(rule: Rule, sample: Sample, exact: bool, reduce: bool) -> _Choice:
     return _Choice(result, constant, unresolved)
 
 
-def _size(values: Float[Array, "c n"], live: Bool[Array, " n"], axis: int | None = None) -> Array:
-    size = lax.stop_gradient(jnp.where(live, jnp.abs(values), 0)).max(axis, initial=0)
+def _size(low: Float[Array, " c"], high: Float[Array, " c"]) -> Float[Array, " c"]:
+    size = jnp.maximum(-low, high)
     return jnp.where(size > 0, size, 1)

@@ -22,15 +22,21 @@ def block_size(item_size: int) -> int:
     return max(1, budget // max(1, item_size))
 
 
+def count_blocks(n: int, size: int) -> int:
+    """How many blocks of at most `size` to use: a divisor of `n` if one is near, to save a copy."""
+    fewest = max(1, -(-n // size))
+    return next((count for count in range(fewest, fewest * 3 // 2 + 1) if n % count == 0), fewest)
+
+
 def to_blocks(items: Any, size: int) -> Any:
     """Split the leading axis into equal blocks of at most `size`, repeating the last item."""
     n = _length(items)
-    n_blocks = max(1, -(-n // size))
+    n_blocks = count_blocks(n, size)
     size = -(-n // n_blocks)
 
     def split(leaf: Any) -> Any:
         if n_blocks * size > n:
-            leaf = leaf[jnp.minimum(jnp.arange(n_blocks * size), n - 1)]
+            leaf = jnp.concatenate([leaf, jnp.repeat(leaf[-1:], n_blocks * size - n, axis=0)])
         return leaf.reshape(n_blocks, size, *leaf.shape[1:])
 
     return jax.tree.map(split, items)

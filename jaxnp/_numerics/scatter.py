@@ -1,7 +1,7 @@
 """Adding many rows into few cells without losing digits."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -10,9 +10,24 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from jaxnp._numerics.blocks import block_size
+from jaxnp._numerics.blocks import block_size, count_blocks
 
 Contribution = Callable[[Any, Any], tuple[Int[Array, " r"], Float[Array, "r width"]]]
+
+
+def window(array: Array, start: Int[Array, ""], length: int) -> Array:
+    """`array[..., start : start + length]` for a traced start."""
+    return lax.dynamic_slice_in_dim(array, start, length, -1, allow_negative_indices=False)
+
+
+def side_by_side(columns: Sequence[Float[Array, " r"]]) -> Float[Array, "r width"]:
+    """`jnp.stack(columns, -1)`, which for a few columns XLA runs several times faster as selects."""
+    if len(columns) > 8:
+        return jnp.stack(columns, -1)
+    result = columns[0][:, None]
+    for lane, column in enumerate(columns[1:], 1):
+        result = jnp.where(np.arange(len(columns)) == lane, column[:, None], result)
+    return result
 
 
 def _add(table: Array, cells: Int[Array, " r"], values: Float[Array, "r width"]) -> Array:
@@ -33,15 +48,15 @@ def scatter_sum(
     n = jax.tree.leaves(rows)[0].shape[-1]
     contribute = jax.jit(contribute)
     shape = contribute.eval_shape(rows, params)[1]
-    n_chunks = -(-n // block_size(2 * shape.shape[1]))
+    n_chunks = count_blocks(n, block_size(2 * shape.shape[1]))
     size = -(-n // n_chunks)
 
     def add_chunk(table: Array, first: Array) -> tuple[Array, None]:
         start = jnp.minimum(first, n - size)
-        chunk = jax.tree.map(lambda leaf: lax.dynamic_slice_in_dim(leaf, start, size, -1), rows)
+        chunk = jax.tree.map(lambda leaf: window(leaf, start, size), rows)
         cells, values = contribute(chunk, params)
         if n_chunks * size > n:  # The last chunk overlaps the one before it.
-            cells = jnp.where(start + jnp.arange(size) < first, n_cells, cells)
+            cells = jnp.where(jnp.arange(size) < first - start, n_cells, cells)
         with jax.enable_x64(True):
             return _add(table, cells, values.astype(np.float64)), None
 

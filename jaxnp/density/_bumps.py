@@ -2,21 +2,28 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Float
 
 from jaxnp._derivatives import Orders
 from jaxnp._numerics import safe
-from jaxnp._numerics.blocks import block_size, repair_where
-from jaxnp._numerics.sums import grid, windows
-from jaxnp._numerics.sums.exact import Neighbours, Visit, all_rows, dot, over_rows
-from jaxnp.density._support import Support, mirrored
-from jaxnp.kernels._product import Kernels, product
+from jaxnp._numerics.sums import grid, tree, windows
+from jaxnp._numerics.sums.exact import (
+    Neighbours,
+    Source,
+    Visit,
+    all_rows,
+    dot,
+    over_rows,
+    repair_by_rows,
+)
+from jaxnp.density._support import Interval, Support, mirrored
+from jaxnp.kernels._product import Kernels, all_gaussian, polynomial_degree, product
 
 CONVOLVED = -1
 """In place of an order of differentiation: the kernel's self-convolution."""
@@ -28,6 +35,7 @@ class Bumps(eqx.Module):
     kernels: Kernels
     support: Support
     h: Float[Array, " d"]
+    auto: bool = eqx.field(static=True, default=False)  # whether sums may take a faster route
 
     @property
     def bounded(self) -> bool:
@@ -52,7 +60,7 @@ class Bumps(eqx.Module):
 
     def own(self, x: Float[Array, " d"], orders: Orders) -> Float[Array, ""]:
         """The height of a row's bump at the row itself."""
-        return self.at(all_rows(x[:, None], x[:0, None], x), orders)[0]
+        return self.at(all_rows(Source(x[:, None], None), x), orders)[0]
 
     def log_sum(self, near: Neighbours, w: Float[Array, " r"]) -> Float[Array, ""]:
         """The log of the weighted sum of bumps, without underflow. Needs kernels of order 1."""
@@ -69,59 +77,55 @@ class Bumps(eqx.Module):
         )
         return math.prod(last - first for first, last in ranges)
 
-    def visit(
-        self, visit: Visit, x: Array, payload: Array | None, queries: Array, can_bin: bool
-    ) -> Any:
+    def route(self, n_rows: int, n_queries: int) -> str:
+        """The fastest part of the kernel-sum engine for sums of these bumps."""
+        if self.has_windows(n_rows, n_queries) and not grid.worthwhile(1, n_rows, n_queries):
+            return "windows"
+        if self.auto and all_gaussian(self.kernels):
+            return "grid" if grid.worthwhile(len(self.h), n_rows, n_queries) else "exact"
+        in_pieces = self.auto and polynomial_degree(self.kernels) is not None
+        return "tree" if in_pieces and tree.worthwhile(n_rows, n_queries) else "exact"
+
+    def has_windows(self, n_rows: int, n_queries: int) -> bool:
+        smooth_line = self.auto and all_gaussian(self.kernels) and len(self.h) == 1
+        return smooth_line and windows.worthwhile(n_rows, n_queries)
+
+    def visit(self, visit: Visit, source: Source, queries: Float[Array, "d m"]) -> Any:
         """`visit` at each query, for a sum of bumps, or of their powers, times the payload."""
-        (d, n), m = x.shape, queries.shape[1]
-        if can_bin and d == 1 and windows.worthwhile(n, m):
-            return windows.over_windows(visit, x, payload, queries, self.h)
-        return over_rows(visit, x, _or_ones(payload, x), queries)
+        if self.has_windows(source.x.shape[1], queries.shape[1]):
+            return windows.over_windows(visit, source, queries, self.h)
+        return over_rows(visit, source, queries)
 
     def sums(
-        self,
-        x: Float[Array, "d n"],
-        w: Float[Array, " n"] | None,
-        queries: Float[Array, "d m"],
-        orders: Sequence[Orders],
-        can_bin: bool,
-    ) -> Float[Array, "m o"]:
+        self, source: Source, queries: Float[Array, "d m"], orders: Sequence[Orders]
+    ) -> list[Float[Array, " m"]]:
         """The weighted sum of the rows' bumps at each query, for each of `orders`."""
-        (d, n), m = x.shape, queries.shape[1]
-        payload = None if w is None else w[None]
+        n, used = source.x.shape[1], sorted({k for order in orders for k in order})
 
-        def total(near: Neighbours) -> Float[Array, " o"]:
-            return jnp.stack([dot(self.at(near, order), near.payload[0]) for order in orders])
-
-        if not (can_bin and grid.worthwhile(d, n, m)):
-            return self.visit(total, x, payload, queries, can_bin)
-        used = sorted({k for order in orders for k in order})
+        def total(bumps: Bumps, near: Neighbours) -> list[Float[Array, ""]]:
+            return [dot(bumps.at(near, order), near.payload[0]) for order in orders]
 
         def profiles(j: int, offset: Array) -> list[Array]:
             return [self.profile(j, k, offset / self.h[j]) for k in used]
 
-        terms = [(0, tuple(map(used.index, order))) for order in orders]
-        images = mirrored(self.support, x)
-        copies = None if payload is None else jnp.tile(payload, images.shape[1] // n)
-        sums, missed = grid.grid_sums(profiles, terms, images, copies, queries, self.h)
-        return sums if d == 1 else self.repair(missed, total, x, payload, queries, sums)
-
-    def repair(
-        self,
-        wrong: Bool[Array, " m"],
-        visit: Callable[[Neighbours], Any],
-        x: Array,
-        payload: Array | None,
-        queries: Array,
-        values: Any,
-    ) -> Any:
-        """`values`, with those marked `wrong` replaced by a visit of every row."""
-        wrong = wrong & jnp.isfinite(self.h).all()
-
-        def exactly(query: Array) -> Any:
-            return visit(all_rows(x, _or_ones(payload, x), query))
-
-        return repair_where(wrong, exactly, queries.T, values, block_size(x.shape[1]))
+        reflected, route = functools.partial(total, self), self.route(n, queries.shape[1])
+        if route in ("exact", "windows"):
+            return self.visit(reflected, source, queries)
+        images = mirrored(self.support, source.x)
+        w = None if source.weights is None else jnp.tile(source.weights, images.shape[1] // n)
+        if route == "grid":
+            terms = [(0, tuple(map(used.index, order))) for order in orders]
+            sums, missed = grid.grid_sums(profiles, terms, Source(images, w), queries, self.h)
+            return (
+                sums
+                if len(images) == 1
+                else repair_by_rows(missed, reflected, source, queries, sums)
+            )
+        plain = functools.partial(total, Bumps(self.kernels, (Interval(None, None),), self.h))
+        degree = polynomial_degree(self.kernels) or 0
+        pieces = ((-2, -1, 0, 1, 2), 2 * degree + 1) if CONVOLVED in used else ((-1, 0, 1), degree)
+        exactly = functools.partial(over_rows, reflected, source, queries)
+        return tree.over_pieces(plain, Source(images, w), queries, self.h, *pieces, exactly)
 
     def images(self, near: Neighbours) -> list[list[Array]]:
         """In each column, the scaled offsets of the neighbours and of their reflections."""
@@ -132,10 +136,6 @@ class Bumps(eqx.Module):
             ]
             for j, interval in enumerate(self.support)
         ]
-
-
-def _or_ones(payload: Array | None, x: Array) -> Array:
-    return jnp.ones_like(x[:1]) if payload is None else payload
 
 
 def _log_add(logs: list[Array]) -> Array:

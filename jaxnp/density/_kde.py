@@ -10,20 +10,20 @@ from jaxtyping import Array, Float, Key
 
 from jaxnp import _inputs
 from jaxnp._bandwidth.fit import KernelFit, bandwidth_fields
-from jaxnp._bandwidth.rows import usable
+from jaxnp._bandwidth.rows import total_weight, usable
 from jaxnp._derivatives import Derivative, Partials, partials
 from jaxnp._inputs import Data, Sample
 from jaxnp._leakage import refuse_copied_rows
 from jaxnp._numerics import safe
 from jaxnp._numerics.staging import compiled, is_traced
-from jaxnp._numerics.sums import grid, windows
-from jaxnp._numerics.sums.exact import Neighbours, dot, over_rows
+from jaxnp._numerics.sums import windows
+from jaxnp._numerics.sums.exact import Neighbours, Source, dot, over_rows, repair_by_rows
 from jaxnp._numerics.sums.queries import where_finite
 from jaxnp.density import _support
 from jaxnp.density._bumps import CONVOLVED, Bumps
 from jaxnp.density._rules import rules
 from jaxnp.density._support import Support
-from jaxnp.kernels._product import KernelSpec, per_column
+from jaxnp.kernels._product import KernelSpec, all_gaussian, per_column
 
 Shape = tuple[int, ...]
 
@@ -115,20 +115,21 @@ class KernelDensity(KernelFit):
         return partials(derivative, self.data.dimension)
 
     def _values(self, queries: Float[Array, "d m"], wanted: Partials) -> Float[Array, "m o"]:
-        bumps, (x, w, total) = self._bumps, self._rows()
-        sums = self._inside(lambda q: bumps.sums(x, w, q, wanted.orders, self._can_bin), queries)
-        return sums / total * self._unit(wanted)
+        bumps, (source, total) = self._bumps, self._rows()
+        sums = self._inside(lambda q: bumps.sums(source, q, wanted.orders), queries)
+        return jnp.stack(sums, -1) / total * self._unit(wanted)
 
     @property
     def _bumps(self) -> Bumps:
-        return Bumps(self.kernels, self.support, self._h)
+        return Bumps(self.kernels, self.support, self._h, self._auto)
 
-    def _rows(self) -> tuple[Float[Array, "d n"], Float[Array, " n"] | None, Float[Array, ""]]:
-        """The rows, what to multiply their bumps by (None for 1), and the total weight."""
+    def _rows(self) -> tuple[Source, Float[Array, ""]]:
+        """The rows, weighted by what to multiply their bumps by, and their total weight."""
         data = usable(self.data)
         x = _support.clip(self.support, data.x)
         kept = self._bumps.kept_mass(x)
-        return x, data.w / kept if isinstance(kept, jax.Array) else data.weights, data.w.sum()
+        w = data.w / kept if isinstance(kept, jax.Array) else data.weights
+        return Source(x, w), total_weight(data)
 
     def _inside(self, evaluate: Any, queries: Float[Array, "d m"], outside: float = 0) -> Any:
         """`evaluate(queries)` within the bounds, and `outside` beyond them."""
@@ -152,23 +153,22 @@ def _density(fit: KernelDensity, queries: Array, wanted: Partials, shape: Shape)
 
 @compiled("shape")
 def _logpdf(fit: KernelDensity, queries: Array, shape: Shape) -> Array:
-    bumps, (x, w, total) = fit._bumps, fit._rows()
-    (d, n), m = x.shape, queries.shape[1]
-    payload = None if w is None else w[None]
+    bumps, (source, total) = fit._bumps, fit._rows()
+    (d, n), m = source.x.shape, queries.shape[1]
     signed = any(kernel.order > 1 for kernel in fit.kernels)
-    binned = fit._can_bin and (grid.worthwhile(d, n, m) or (d == 1 and windows.worthwhile(n, m)))
+    binned = bumps.route(n, m) != "exact"
 
     def log_sum(near: Neighbours) -> Array:
         return bumps.log_sum(near, near.payload[0])
 
     def evaluate(queries: Array) -> Array:
         if not (signed or binned):
-            return bumps.visit(log_sum, x, payload, queries, can_bin=False)
-        sums = bumps.sums(x, w, queries, [(0,) * d], fit._can_bin)[:, 0]
-        if signed:
+            return over_rows(log_sum, source, queries)
+        (sums,) = bumps.sums(source, queries, [(0,) * d])
+        if signed or not all_gaussian(fit.kernels):
             return safe.log(sums)
         faint = sums < _LEAST_BINNED_MASS * total
-        return bumps.repair(faint, log_sum, x, payload, queries, jnp.log(jnp.where(faint, 1, sums)))
+        return repair_by_rows(faint, log_sum, source, queries, jnp.log(jnp.where(faint, 1, sums)))
 
     logs = fit._inside(evaluate, queries, -math.inf)
     return (logs - jnp.log(total) - jnp.log(fit._h).sum()).reshape(shape)
@@ -176,8 +176,8 @@ def _logpdf(fit: KernelDensity, queries: Array, shape: Shape) -> Array:
 
 @compiled("shape")
 def _cdf(fit: KernelDensity, queries: Array, shape: Shape) -> Array:
-    (x, w, total), h = fit._rows(), fit._h
-    payload = jnp.ones_like(x[:1]) if w is None else w[None]
+    (source, total), h = fit._rows(), fit._h
+    x = source.x
 
     def below(j: int, offset: Array) -> Array:
         return fit.kernels[j].cdf(-offset * (1 / h[j]))
@@ -187,19 +187,19 @@ def _cdf(fit: KernelDensity, queries: Array, shape: Shape) -> Array:
             interval.mass_below(lambda at, j=j: below(j, x[j] - at), near.query[j])
             for j, interval in enumerate(fit.support)
         )
-        return dot(math.prod(masses, start=jnp.ones(())), payload[0]) / total
+        return dot(math.prod(masses, start=jnp.ones(())), near.payload[0]) / total
 
     def unreflected(at: Array) -> Array:
         def visit(near: Neighbours) -> Array:
             return dot(below(0, near.offsets[0]), near.payload[0]) / total
 
-        return windows.over_windows(visit, x, payload, at.reshape(1, -1), h, cumulative=True)
+        return windows.over_windows(visit, source, at.reshape(1, -1), h, cumulative=True)
 
     def evaluate(queries: Array) -> Array:
         queries = _support.clip(fit.support, queries)
-        if fit._can_bin and len(x) == 1 and windows.worthwhile(x.shape[1], queries.shape[1]):
+        if fit._bumps.has_windows(x.shape[1], queries.shape[1]):
             return fit.support[0].mass_below(unreflected, queries[0])
-        return over_rows(all_columns, x, payload, queries)
+        return over_rows(all_columns, source, queries)
 
     far = jnp.abs(x).max(1, keepdims=True) * 2 + 1e8 * h[:, None]
     queries = jnp.where(jnp.isinf(queries), jax.lax.stop_gradient(jnp.sign(queries) * far), queries)
@@ -227,10 +227,10 @@ def _sample(fit: KernelDensity, key: Array, n: int) -> Array:
 
 @compiled()
 def _cv_score(fit: KernelDensity) -> Array:
-    bumps, (x, scaled, total), w = fit._bumps, fit._rows(), usable(fit.data).w
+    bumps, (source, total), w = fit._bumps, fit._rows(), usable(fit.data).w
+    x, (scaled,) = source.x, source.payload
     plain, convolved = (0,) * len(x), (CONVOLVED,) * len(x)
-    square, level = bumps.sums(x, scaled, x, [convolved, plain], fit._can_bin).T
-    scaled = w if scaled is None else scaled
+    square, level = bumps.sums(source, x, [convolved, plain])
     own = scaled * jax.vmap(lambda row: bumps.own(row, plain))(x.T)
     terms = scaled * square / total - 2 * w * safe.divide(level - own, total - w)
     return terms.sum() / total * (1 / fit._h).prod()
@@ -238,16 +238,16 @@ def _cv_score(fit: KernelDensity) -> Array:
 
 @compiled("wanted", "shape")
 def _standard_error(fit: KernelDensity, queries: Array, wanted: Partials, shape: Shape) -> Array:
-    bumps, (x, _, total), w = fit._bumps, fit._rows(), usable(fit.data).w
-    payload = jnp.stack([w, w**2])
+    bumps, (source, total), w = fit._bumps, fit._rows(), usable(fit.data).w
+    source, squares = Source(source.x, w, [w]), (w**2).sum()
 
     def variance(near: Neighbours) -> Float[Array, " o"]:
         kept = bumps.kept_mass(near.query[:, None] + jnp.stack(near.offsets))
         heights = safe.divide(jnp.stack([bumps.at(near, order) for order in wanted.orders]), kept)
         mean = dot(heights, near.payload[0]) / total
-        unseen = payload[1].sum() - near.payload[1].sum()
-        unseen = jnp.where(unseen > 1e-6 * payload[1].sum(), unseen, 0)
+        unseen = squares - near.payload[1].sum()
+        unseen = jnp.where(unseen > 1e-6 * squares, unseen, 0)
         return dot((heights - mean[:, None]) ** 2, near.payload[1]) + mean**2 * unseen
 
-    variances = fit._inside(lambda q: bumps.visit(variance, x, payload, q, fit._can_bin), queries)
+    variances = fit._inside(lambda q: bumps.visit(variance, source, q), queries)
     return (safe.sqrt(variances) / total * fit._unit(wanted)).reshape(shape + wanted.shape)

@@ -93,7 +93,7 @@ class _PlugIn(_WithSupport):
 
     @property
     def cells_in_reach(self) -> int:
-        return 32
+        return 24
 
     def __call__(self, pairs: Pairs, summary: Summary, finest: Float[Array, ""]) -> TuneResult:
         d = len(self.kernels)
@@ -189,7 +189,7 @@ class _LeastSquares(_DensityCV):
     @property
     def cells_in_reach(self) -> int | None:
         cells = super().cells_in_reach
-        return cells and 2 * cells
+        return cells and cells * 3 // 2
 
     def losses(
         self, pairs: Pairs, summary: Summary, h: Float[Array, " d"], radius: Float[Array, " d"]

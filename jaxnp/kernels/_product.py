@@ -44,6 +44,12 @@ def all_gaussian(kernels: Kernels) -> bool:
     return all(type(kernel) is Gaussian for kernel in kernels)
 
 
+def polynomial_degree(kernels: Kernels) -> int | None:
+    """The degree of the kernel if there is only one, and it is a polynomial in |u|."""
+    single = kernels[0] if len(kernels) == 1 else None
+    return single.degree if isinstance(single, _polynomial.PolynomialKernel) else None
+
+
 def split_product(
     kernels: Kernels, u: Sequence[Float[Array, "..."]]
 ) -> tuple[Float[Array, "..."], Float[Array, "..."]]:

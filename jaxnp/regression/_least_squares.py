@@ -41,6 +41,11 @@ def _times_monomial(factor: Any, z: Sequence[Array], powers: Orders) -> Any:
     return factor
 
 
+def _product(matrix: Float[Array, "a p"], rows: Any) -> Float[Array, "a b"]:
+    """`matrix @ rows`, written out: XLA fuses that, but runs a batch of tiny products slowly."""
+    return functools.reduce(jnp.add, (matrix[:, a, None] * row for a, row in enumerate(rows)))
+
+
 class Window(eqx.Module):
     """The local model: its kernel, its degree, and the length that its monomials are scaled by."""
 
@@ -88,7 +93,8 @@ class LocalFit(NamedTuple):
 
     def well_conditioned(self, removed: Float[Array, ""] | float = 0) -> Bool[Array, ""]:
         """Whether errors in the sums, relative to the mass before `removed` went, stay small."""
-        return (self.pivots > _TRUSTED_PIVOT * (self.diagonal + self.diagonal[0] + removed)).all()
+        large = self.pivots > _TRUSTED_PIVOT * (self.diagonal + self.diagonal[0] + removed)
+        return functools.reduce(jnp.logical_and, large)
 
     def selectors(self, window: Window, orders: Sequence[Orders]) -> Float[Array, "o p"]:
         """The derivatives of each monomial at the query, with respect to `unit` lengths."""
@@ -102,7 +108,7 @@ class LocalFit(NamedTuple):
         return jnp.array([[entry(order, powers) for powers in window.powers] for order in orders])
 
     def values(self, window: Window, orders: Sequence[Orders]) -> Float[Array, "o k"]:
-        values = (self.selectors(window, orders)[..., None] * self.coefficients).sum(1)
+        values = _product(self.selectors(window, orders), self.coefficients)
         return jnp.where(self.empty, jnp.nan, values)
 
     def influence(
@@ -110,9 +116,9 @@ class LocalFit(NamedTuple):
     ) -> Float[Array, "o r"]:
         """How much each value gains from a unit of w y at each of the offsets."""
         k, z = _weights(window, offsets, None, self.shift), window.coordinates(offsets, self.centre)
-        loadings = (self.selectors(window, orders)[..., None] * self.inverse).sum(1)
+        loadings = _product(self.selectors(window, orders), self.inverse)
         terms = [_times_monomial(k, z, powers) for powers in window.powers]
-        return sum((loadings[:, a, None] * term for a, term in enumerate(terms)), jnp.zeros(()))
+        return _product(loadings, terms)
 
     def own_influence(self, window: Window) -> Float[Array, ""]:
         """The influence on the fitted value of a row at the query itself."""
@@ -122,27 +128,35 @@ class LocalFit(NamedTuple):
 
 def solve(
     window: Window,
-    matrix: Float[Array, "p p"],
-    right: Float[Array, "p k"],
-    shift: Array,
-    centre: Array,
+    matrix: Float[Array, "p p *m"],
+    right: Float[Array, "p k *m"],
+    shift: Float[Array, "*m"],
+    centre: Float[Array, " d *m"],
 ) -> LocalFit:
-    """Gauss-Jordan elimination that drops each monomial which the window cannot determine."""
-    p, info = len(matrix), jnp.finfo(matrix.dtype)
-    diagonal = lax.stop_gradient(jnp.diagonal(matrix))
+    """Gauss-Jordan elimination that drops each monomial which the window cannot determine.
+
+    A batch of windows may lie along a last axis, where it vectorises well.
+    """
+    p, info, batch = len(matrix), jnp.finfo(matrix.dtype), (1,) * shift.ndim
+    diagonal = lax.stop_gradient(jnp.stack([matrix[a, a] for a in range(p)]))
     floor = jnp.maximum(256 * info.eps * diagonal, 1e3 * info.tiny**0.5 * diagonal[0])
     powers = np.array(window.powers)
-    multiples = jnp.asarray((powers[None] >= powers[:, None]).all(-1))
+    multiples = (powers[None] >= powers[:, None]).all(-1).reshape(p, p, *batch)
+    identity = np.eye(p, dtype=bool).reshape(p, p, *batch)
 
-    def eliminate(carry: tuple[Array, Array], a: Any) -> tuple[tuple[Array, Array], Array]:
-        table, dropped = carry
-        pivot, here = table[a, a], jnp.arange(p) == a
-        dropped = dropped | (multiples[a] & (pivot <= floor[a]))
+    def eliminate(carry: tuple[Array, Array], step: Any) -> tuple[tuple[Array, Array], Array]:
+        (table, dropped), (a, here, multiples, floor) = carry, step
+        pivot = table[a, a]
+        dropped = dropped | (multiples & (pivot <= floor))
         row = safe.divide(table[a], jnp.where(dropped[a], 0, pivot))
         return (jnp.where(here[:, None], row, table - table[:, a, None] * row), dropped), pivot
 
-    carry = jnp.hstack([matrix, jnp.eye(p, dtype=matrix.dtype), right]), jnp.zeros(p, bool)
-    (table, _), pivots = lax.scan(eliminate, carry, jnp.arange(p), unroll=p <= 2)
+    table = jnp.concatenate([matrix, jnp.broadcast_to(identity, matrix.shape), right], axis=1)
+    carry, steps = (
+        (table, jnp.zeros(diagonal.shape, bool)),
+        (np.arange(p, dtype=np.uint32), identity, multiples, floor),
+    )
+    (table, _), pivots = lax.scan(eliminate, carry, steps)
     return LocalFit(table[:, 2 * p :], table[:, p : 2 * p], pivots, diagonal, shift, centre)
 
 
@@ -177,7 +191,9 @@ def fit_window(
     problem = window, near.offsets, share, w, wy, shift, centre
     coefficients = fit.coefficients
     if window.degree > 1:  # One step of refinement wins back what squaring the design loses.
-        coefficients = keep(coefficients + fit.inverse @ _residual_sums(coefficients, problem))
+        coefficients = keep(
+            coefficients + _product(fit.inverse, _residual_sums(coefficients, problem))
+        )
     return fit._replace(coefficients=_solution(coefficients, fit.inverse, problem))
 
 
@@ -194,8 +210,7 @@ def _residual_sums(coefficients: Float[Array, "p k"], problem: Any) -> Float[Arr
     if window.degree > 1:
         z = [jnp.clip(column, -1e4, 1e4) for column in z]
     monomials = [_times_monomial(1, z, powers) for powers in window.powers]
-    line = sum(coefficients[a, :, None] * monomial for a, monomial in enumerate(monomials))
-    residual = k * (wy - w * line)
+    residual = k * (wy - w * _product(coefficients.T, monomials))
     return jnp.stack([(residual * monomial).sum(-1) for monomial in monomials])
 
 
@@ -212,4 +227,4 @@ def _(primals: Any, tangents: Any) -> tuple[Array, Array]:
     coefficients = _solution(*primals)
     _, inverse, problem = primals
     change = jvp_of_changed(functools.partial(_residual_sums, coefficients), problem, tangents[2])
-    return coefficients, (inverse[..., None] * change).sum(1)
+    return coefficients, _product(inverse, change)

@@ -1,7 +1,7 @@
 """What every estimator that is linear in y offers, written once."""
 
 import abc
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import equinox as eqx
@@ -15,8 +15,11 @@ from jaxnp._leakage import refuse_copied_rows
 from jaxnp._numerics import safe
 from jaxnp._numerics.staging import compiled
 
-Reduce = Callable[[Float[Array, "o r"], Float[Array, "c r"], Int[Array, " r"]], Any]
-"""Takes the influence of some rows on the values at one point, their payload, and their ids."""
+Reduce = Callable[
+    [Float[Array, "o r"], Float[Array, "c r"], Int[Array, " r"], Float[Array, "o k"]], Any
+]
+"""Takes, at one point: the influence of some rows; w times each of their factors; their ids; and
+the values there."""
 
 
 class LinearSmoother(eqx.Module):
@@ -94,14 +97,14 @@ class LinearSmoother(eqx.Module):
     def _over_influence(
         self,
         reduce: Reduce,
-        payload: Float[Array, "c n"] | None,
+        factors: Sequence[Float[Array, " n"]],
         queries: Float[Array, "d m"],
         wanted: Partials,
     ) -> tuple[Any, Float[Array, " o"]]:
         """`reduce` at each query, and the unit in which each order's influence was given to it.
 
-        With a payload, `reduce` must be a sum that is linear in it, so that rows can be binned.
-        Without one, it sees every row.
+        With factors, `reduce` must be a sum that is linear in them, so that rows can be binned.
+        Without any, it sees every row.
         """
 
     @abc.abstractmethod
@@ -158,7 +161,7 @@ def _smoother_matrix(
     fit: LinearSmoother, queries: Array, wanted: Partials, shape: tuple[int, ...]
 ) -> Array:
     w = usable(fit.data).w
-    rows, unit = fit._over_influence(lambda influence, *_: influence * w, None, queries, wanted)
+    rows, unit = fit._over_influence(lambda influence, *_: influence * w, (), queries, wanted)
     return (rows * unit[:, None]).reshape(*shape, *wanted.shape, len(w))
 
 
@@ -168,8 +171,8 @@ def _standard_error(
 ) -> Array:
     w, errors = fit._errors()
 
-    def variance(influence: Array, squares: Array, _: Array) -> Float[Array, "o k"]:
-        return (influence[:, None] ** 2 * squares).sum(-1)
+    def variance(influence: Array, squares: Array, *_: Array) -> Float[Array, "o k"]:
+        return influence**2 @ squares.T
 
-    variances, unit = fit._over_influence(variance, (w * errors) ** 2, queries, wanted)
+    variances, unit = fit._over_influence(variance, list(w * errors**2), queries, wanted)
     return fit._shaped(safe.sqrt(variances) * unit[:, None], wanted, shape)

@@ -1,6 +1,7 @@
 """Local polynomial regression."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any, Self
 
 import equinox as eqx
@@ -119,7 +120,7 @@ class LocalPolynomial(KernelFit, LinearSmoother):
     def _over_influence(
         self,
         reduce: Reduce,
-        payload: Float[Array, "c n"] | None,
+        factors: Sequence[Float[Array, " n"]],
         queries: Float[Array, "d m"],
         wanted: Partials,
     ) -> tuple[Any, Float[Array, " o"]]:
@@ -129,10 +130,15 @@ class LocalPolynomial(KernelFit, LinearSmoother):
             assert near is not None
             influence = fit.influence(window, near.offsets, wanted.orders)
             influence = influence + jnp.where(fit.empty, jnp.nan, 0)
-            return reduce(influence, near.payload[1 + len(self.data.y) :], near.ids)
+            return reduce(
+                influence,
+                near.payload[1 + len(self.data.y) :],
+                near.ids,
+                fit.values(window, wanted.orders),
+            )
 
-        fit = dataclasses.replace(self, method="exact") if payload is None else self
-        return fit._map(read, queries, payload=payload), _derivative_unit(window, wanted)
+        fit = self if factors else dataclasses.replace(self, method="exact")
+        return fit._map(read, queries, factors=factors), _derivative_unit(window, wanted)
 
     def _debiased(self, order: int) -> Self:
         # The leading bias comes from the first power above the degree whose excess over the order
@@ -149,7 +155,7 @@ class LocalPolynomial(KernelFit, LinearSmoother):
     def _map(self, read: Read, queries: Float[Array, "d m"], **options: Any) -> Any:
         def evaluate(queries: Array) -> Any:
             data = usable(self.data)
-            return map_fits(read, self._window, data, queries, can_bin=self._can_bin, **options)
+            return map_fits(read, self._window, data, queries, auto=self._auto, **options)
 
         return where_finite(evaluate, queries, self._h)
 

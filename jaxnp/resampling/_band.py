@@ -83,16 +83,18 @@ def confidence_band(
         raise ValueError(f"confidence_level must be one number, not of shape {level.shape}.")
     n_resamples = _inputs.count(n_resamples, "n_resamples", 2)
     if isinstance(fit, ECDF):
-        wanted, heights = partials(derivative, 1), fit(points)
+        wanted, estimate = partials(derivative, 1), fit(points)
         if wanted.total:
             raise ValueError("derivative must be 0 for an ecdf; for a density, use kde.")
-        where, shape = (heights.ravel(), fit.rows_up_to(points)), heights.shape
+        where, shape = (estimate, fit.rows_up_to(points)), estimate.shape
     else:
         wanted, (where, shape) = fit._partials(derivative), fit.origin.centre(points)
+        estimate = fit(points, derivative)
     if not 0 < math.prod(shape) * len(wanted.orders) <= _MOST_VALUES:
         raise ValueError(f"points must give between 1 and {_MOST_VALUES:,} values; use a grid.")
     n_resamples = n_resamples if simultaneous else 0
-    return _band(fit, where, _inputs.random_key(key), level, wanted, shape, n_resamples)
+    key = _inputs.random_key(key)
+    return ConfidenceBand(estimate, *_band(fit, where, key, level, wanted, shape, n_resamples))
 
 
 @compiled("wanted", "shape", "n_resamples")
@@ -104,26 +106,26 @@ def _band(
     wanted: Partials,
     shape: tuple[int, ...],
     n_resamples: int,
-) -> ConfidenceBand:
+) -> tuple[Array, ...]:
     if isinstance(fit, ECDF):
-        pivot = ecdf_pivot(fit, *where)
+        pivot = ecdf_pivot(fit, where[0].ravel(), where[1])
     elif isinstance(fit, KernelDensity):
         pivot = density_pivot(fit, jnp.asarray(where), wanted)
     else:
         pivot = smoother_pivot(fit, jnp.asarray(where), wanted)
-    k = pivot.estimate.shape[-1]
+    k = pivot.center.shape[-1]
     responses = (k,) if k > 1 else ()
     z = jnp.full(k, -special.ndtri((1 - level) / 2))
     if n_resamples:
         z = jnp.maximum(z, _simultaneous(pivot, key, level, n_resamples))
-    curves = pivot.estimate, pivot.center, *pivot.limits(z)
+    curves = pivot.center, *pivot.limits(z)
     shaped = (curve.reshape(shape + wanted.shape + responses) for curve in curves)
-    return ConfidenceBand(*shaped, z.reshape(responses))
+    return *shaped, z.reshape(responses)
 
 
 def _simultaneous(pivot: Pivot, key: Array, level: Array, n_resamples: int) -> Float[Array, " k"]:
     """The quantile of the largest studentized error."""
-    batch = block_size(pivot.estimate.size + SKETCH_WIDTH)
+    batch = block_size(pivot.center.size + SKETCH_WIDTH)
     largest = replicate(lambda key: jnp.abs(pivot.draw(key)).max((0, 1)), key, n_resamples, batch)
     ranks = jnp.arange(1, n_resamples + 1) / (n_resamples + 1)
     return jax.vmap(lambda column: jnp.interp(level, ranks, sort(column)))(largest.T)

@@ -10,7 +10,7 @@ from jaxtyping import Array, Float
 from jaxnp._bandwidth.rows import usable
 from jaxnp._derivatives import Partials
 from jaxnp._numerics import safe
-from jaxnp._numerics.sums.exact import Neighbours, dot
+from jaxnp._numerics.sums.exact import Neighbours, Source, dot
 from jaxnp.density import KernelDensity
 from jaxnp.density._support import Interval
 from jaxnp.kernels import Kernel
@@ -46,7 +46,7 @@ def density_pivot(fit: KernelDensity, queries: Float[Array, "d m"], wanted: Part
         return *moments, roughness, sketch(heights * safe.sqrt(w2), near.ids)[:, None]
 
     def evaluate(queries: Array) -> tuple[Array, ...]:
-        return fit._bumps.visit(sums, data.x, jnp.stack([w, w**2, w**4]), queries, fit._can_bin)
+        return fit._bumps.visit(sums, Source(data.x, w, [w, w**3]), queries)
 
     count, squares, fourths, roughness, sketches = fit._inside(evaluate, queries)
     variance = jnp.maximum(squares - count**2 / size, 0)
@@ -66,8 +66,7 @@ def density_pivot(fit: KernelDensity, queries: Float[Array, "d m"], wanted: Part
         return (low * unit)[..., None], (high * unit)[..., None]
 
     center = (count if wanted.total else jnp.maximum(count, 0)) * unit
-    estimate = fit._values(queries, wanted)
-    return Pivot(estimate[..., None], center[..., None], multiplier_draw(sketches), limits)
+    return Pivot(center[..., None], multiplier_draw(sketches), limits)
 
 
 def _equivalent_kernel(

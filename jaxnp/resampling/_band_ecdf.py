@@ -39,4 +39,4 @@ def ecdf_pivot(fit: ECDF, heights: Float[Array, " m"], counts: Int[Array, " m"])
         low, high = (jnp.sin(jnp.clip(angle + m, 0, jnp.pi / 2)) ** 2 for m in (-margin, margin))
         return jnp.minimum(low, heights)[:, None, None], jnp.maximum(high, heights)[:, None, None]
 
-    return Pivot(heights[:, None, None], heights[:, None, None], draw, limits)
+    return Pivot(heights[:, None, None], draw, limits)

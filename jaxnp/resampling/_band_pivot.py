@@ -13,9 +13,8 @@ SKETCH_WIDTH = 256
 
 
 class Pivot(NamedTuple):
-    """An estimate at m points, with o derivatives and k responses, and its studentized error."""
+    """A bias-corrected estimate at m points, with o derivatives and k responses, and its studentized error."""
 
-    estimate: Float[Array, "m o k"]
     center: Float[Array, "m o k"]
     draw: Callable[[Key[Array, ""]], Float[Array, "m o k"]]  # standard normal at each point
     limits: Callable[[Float[Array, " k"]], tuple[Array, Array]]  # at a normal critical value

@@ -1,6 +1,5 @@
 """The band of a linear smoother."""
 
-import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from jaxnp._derivatives import Partials
@@ -19,23 +18,25 @@ def smoother_pivot(fit: LinearSmoother, queries: Float[Array, "d m"], wanted: Pa
     w, errors = corrected._errors()
     size = safe.sqrt((w * errors**2).sum(1) / w.sum())
 
-    def sums(influence: Float[Array, "o r"], payload: Array, ids: Int[Array, " r"]) -> tuple:
+    def sums(
+        influence: Float[Array, "o r"], payload: Array, ids: Int[Array, " r"], center: Array
+    ) -> tuple:
         squares, w2, w4 = payload[:-2], payload[-2], payload[-1]
         power = influence**2
         scaled = safe.divide(power, power.max(1, keepdims=True))
-        df = safe.divide((scaled * w2).sum(1) ** 2, (scaled**2 * w4).sum(1))
+        df = safe.divide((scaled @ w2) ** 2, scaled**2 @ w4)
         terms = influence[:, None] * safe.sqrt(squares)
-        return (power[:, None] * squares).sum(-1), df, sketch(terms, ids)
+        return center, power @ squares.T, df, sketch(terms, ids)
 
-    payload = jnp.vstack([(w * safe.divide(errors, size[:, None])) ** 2, w**2, w**4])
-    (variance, df, sketches), unit = corrected._over_influence(sums, payload, queries, wanted)
-    error = safe.sqrt(variance) * unit[:, None] * size
-    estimate, center = (
-        f._in_user_units(f._values(queries, wanted), wanted) for f in (fit, corrected)
+    factors = [*(w * safe.divide(errors, size[:, None]) ** 2), w, w**3]
+    (center, variance, df, sketches), unit = corrected._over_influence(
+        sums, factors, queries, wanted
     )
+    error = safe.sqrt(variance) * unit[:, None] * size
+    center = fit._in_user_units(center * unit[:, None], wanted)
 
     def limits(z: Float[Array, " k"]) -> tuple[Array, Array]:
         margin = student(z, df[..., None]) * error
         return center - margin, center + margin
 
-    return Pivot(estimate, center, multiplier_draw(sketches), limits)
+    return Pivot(center, multiplier_draw(sketches), limits)

@@ -121,3 +121,26 @@ def test_a_million_rows(shape, method):
     x, points = SHAPES[shape](R(0), 10**6), np.array([0.0, 0.05, 3, -40])
     expected = oracles.density(x, points, 0.1)
     assert_close(jaxnp.kde(x, bandwidth=0.1, method=method)(points), expected, 1e-5)
+
+
+@pytest.mark.parametrize("kernel", ["box", "tricube"])
+@given(problem=problems(8200))
+def test_compact_kernels(kernel, problem):
+    x, y, w, h, near = problem
+    options = {"bandwidth": h if h < 3 else 0.7, "weights": w, "kernel": kernel}  # 0.7 ends on ties
+    fast, exact = both(jaxnp.kde, x, **options)
+    assert_close(fast(near), exact(near), 1e-4)
+    fast, exact = both(jaxnp.local_polynomial, x, y, **options)
+    np.testing.assert_allclose(fast.loo_residuals(), exact.loo_residuals(), rtol=1e-4, atol=1e-4)
+
+
+def test_gradients_with_a_compact_kernel():
+    x = np.round(R(0).exponential(size=8200), 2)
+
+    def score(x, h, method):
+        options = {"kernel": "epanechnikov", "bounds": (0, None), "method": method}
+        return jaxnp.kde(x, bandwidth=h, **options).cv_score()
+
+    in_x, in_h = jax.jit(jax.grad(score, (0, 1)), static_argnums=2)(x, 0.615, "exact")
+    assert_close(jax.jit(jax.grad(score, 1), static_argnums=2)(x, 0.615, "auto"), in_h, 1e-4)
+    assert_close(jax.grad(jax.jit(score, static_argnums=2))(x, 0.615, "auto"), in_x, 1e-4)

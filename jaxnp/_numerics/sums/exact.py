@@ -4,9 +4,23 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
-from jaxnp._numerics.blocks import block_size, map_blocks
+from jaxnp._numerics.blocks import block_size, map_blocks, repair_where
+
+
+class Source(NamedTuple):
+    """The rows to sum over. Their payload is w, then w times each factor."""
+
+    x: Float[Array, "d n"]
+    weights: Float[Array, " n"] | None  # None is all ones, which then need no memory
+    factors: Sequence[Float[Array, " n"]] = ()
+
+    @property
+    def payload(self) -> list[Float[Array, " n"]]:
+        if self.weights is None:
+            return [jnp.ones_like(self.x[0]), *self.factors]
+        return [self.weights, *(self.weights * factor for factor in self.factors)]
 
 
 class Neighbours(NamedTuple):
@@ -21,22 +35,29 @@ class Neighbours(NamedTuple):
 Visit = Callable[[Neighbours], Any]
 
 
-def all_rows(
-    x: Float[Array, "d n"], payload: Float[Array, "c n"], query: Float[Array, " d"]
-) -> Neighbours:
-    offsets = [x[j] - query[j] for j in range(len(x))]
-    return Neighbours(query, offsets, payload, jnp.arange(x.shape[1]))
+def all_rows(source: Source, query: Float[Array, " d"]) -> Neighbours:
+    offsets = [column - query[j] for j, column in enumerate(source.x)]
+    return Neighbours(query, offsets, jnp.stack(source.payload), jnp.arange(source.x.shape[1]))
 
 
-def over_rows(
-    visit: Visit,
-    x: Float[Array, "d n"],
-    payload: Float[Array, "c n"],
-    queries: Float[Array, "d m"],
-) -> Any:
+def over_rows(visit: Visit, source: Source, queries: Float[Array, "d m"]) -> Any:
     """`visit` of each query with all rows, stacked along a leading axis."""
-    size = block_size(x.shape[1])
-    return map_blocks(lambda query: visit(all_rows(x, payload, query)), queries.T, size)
+    size = block_size(source.x.shape[1])
+    return map_blocks(lambda query: visit(all_rows(source, query)), queries.T, size)
+
+
+def repair_by_rows(
+    wrong: Bool[Array, " m"],
+    visit: Visit,
+    source: Source,
+    queries: Float[Array, "d m"],
+    values: Any,
+) -> Any:
+    """`values`, with those marked `wrong` replaced as `over_rows` would give them."""
+    size = block_size(source.x.shape[1])
+    return repair_where(
+        wrong, lambda query: visit(all_rows(source, query)), queries.T, values, size
+    )
 
 
 def dot(a: Float[Array, "... r"], b: Float[Array, " r"]) -> Float[Array, "..."]:

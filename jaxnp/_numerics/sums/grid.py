@@ -9,8 +9,15 @@ from jax import lax
 from jaxtyping import Array, Bool, Float
 
 from jaxnp._numerics.blocks import block_size, map_blocks
-from jaxnp._numerics.sums.exact import Neighbours, dot
-from jaxnp._numerics.sums.lattice import Lattice, first_cell, locate, node_values, spread
+from jaxnp._numerics.sums.exact import Neighbours, Source, dot
+from jaxnp._numerics.sums.lattice import (
+    Lattice,
+    first_cell,
+    lagrange_shares,
+    locate,
+    node_values,
+    spread,
+)
 from jaxnp._numerics.sums.windows import repair_by_sorting
 
 Profiles = Callable[[int, Float[Array, "..."]], Sequence[Float[Array, "..."]]]
@@ -30,17 +37,16 @@ def worthwhile(dimension: int, n_rows: int, n_queries: int) -> bool:
 def grid_sums(
     profiles: Profiles,
     terms: Sequence[Term],
-    x: Float[Array, "d n"],
-    payload: Float[Array, "c n"] | None,
+    source: Source,
     queries: Float[Array, "d m"],
     unit: Float[Array, " d"],
-) -> tuple[Float[Array, "m terms"], Bool[Array, " m"]]:
+) -> tuple[list[Float[Array, " m"]], Bool[Array, " m"]]:
     """Each term summed over the rows at each query, and the queries that the lattice missed.
 
     The profiles must be smooth and local on scale `unit`. With one column no query is missed.
     """
-    (d, n), m = x.shape, queries.shape[1]
-    lattice = Lattice.fine_enough(d, x.dtype)
+    (d, n), m = source.x.shape, queries.shape[1]
+    lattice = Lattice.fine_enough(d, unit.dtype)
     spacing = lattice.spacing(unit)
     tile = 16 if d == 1 else 8
     wanted = np.clip(m // 32, 2048, 2**15) if d == 1 else np.clip((n * m) ** 0.25 / 2, 64, 192)
@@ -48,12 +54,12 @@ def grid_sums(
     cells, positions = locate(queries, spacing)
     first = first_cell(cells, n_cells)
     margin = lattice.reach + 1
-    table = spread(lattice, x, payload, spacing, first - margin, n_cells + 2 * margin)
+    table = spread(lattice, source, spacing, first - margin, n_cells + 2 * margin)
 
     # Every run of `tile` cells is the same linear map of the cells within its reach.
     targets = (np.arange(tile)[:, None] + lattice.nodes).ravel()
     sources = (np.arange(-lattice.reach, tile + lattice.reach)[:, None] + lattice.nodes).ravel()
-    steps = (sources[:, None] - targets).astype(x.dtype)
+    steps = (sources[:, None] - targets).astype(unit.dtype)
     operators = [jnp.stack(profiles(j, steps * spacing[j])) for j in range(d)]
     starts = (1 + jnp.arange(0, n_cells, tile)) * lattice.order
 
@@ -70,21 +76,28 @@ def grid_sums(
     missed = ((index < 0) | (index >= n_cells)).any(0)
     flat = jnp.ravel_multi_index(list(index.astype(jnp.int32)), (n_cells,) * d, mode="clip")
 
-    def one_term(term: tuple[Array, Array]) -> Float[Array, " m"]:
-        at_nodes = convolve(term)
+    def interpolate(at_nodes: Float[Array, "cells nodes"]) -> Float[Array, " m"]:
+        if d == 1:  # XLA sums over a short axis slowly.
+            shares = lagrange_shares(lattice.order, positions[0], axis=0)
+            terms = (
+                at_nodes[:, a].at[flat].get(mode="promise_in_bounds") * share
+                for a, share in enumerate(shares)
+            )
+            return sum(terms, jnp.zeros(()))
 
-        def interpolate(query: tuple[Array, Array]) -> Array:
-            return (at_nodes[query[0]] * node_values(lattice, query[1][:, None], None)[0]).sum()
+        def one_query(query: tuple[Array, Array]) -> Array:
+            return at_nodes[query[0]] @ node_values(lattice, query[1][:, None], None)[0]
 
-        return map_blocks(interpolate, (flat, positions.T), block_size(4 * lattice.order**d))
+        return map_blocks(one_query, (flat, positions.T), block_size(4 * lattice.order**d))
 
     rows, choices = (jnp.asarray(part) for part in zip(*terms, strict=True))
-    sums = map_blocks(one_term, (rows, choices), 1).T
+    one_term = jax.checkpoint(lambda term: interpolate(convolve(term)))  # pyright: ignore[reportPrivateImportUsage]
+    sums = list(lax.map(one_term, (rows, choices)))
     if d > 1:
         return sums, missed
 
-    def visit(near: Neighbours) -> Float[Array, " terms"]:
+    def visit(near: Neighbours) -> list[Float[Array, ""]]:
         values = profiles(0, near.offsets[0])
-        return jnp.stack([dot(values[choice], near.payload[row]) for row, (choice,) in terms])
+        return [dot(values[choice], near.payload[row]) for row, (choice,) in terms]
 
-    return repair_by_sorting(missed, visit, x, payload, queries, unit, sums), jnp.zeros(m, bool)
+    return repair_by_sorting(missed, visit, source, queries, unit, sums), jnp.zeros(m, bool)

@@ -13,9 +13,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from jaxnp._numerics.scatter import scatter_sum
-
-FAR = 1e30
+from jaxnp._numerics.scatter import scatter_sum, side_by_side
+from jaxnp._numerics.sums.exact import Source
 
 
 class Lattice(NamedTuple):
@@ -32,30 +31,37 @@ class Lattice(NamedTuple):
 
     @property
     def nodes(self) -> np.ndarray:
-        """Where the nodes lie in a cell that spans [-1/2, 1/2]."""
-        return np.polynomial.chebyshev.chebpts1(self.order) / 2
+        return nodes_in_cell(self.order)
 
     def spacing(self, unit: Float[Array, " d"]) -> Float[Array, " d"]:
         """The cell width, rounded to four bits so that its multiples are exact."""
         mantissa, exponent = jnp.frexp(lax.stop_gradient(unit) / self.density)
         return jnp.ldexp(jnp.round(mantissa * 16) / 16, exponent)
 
-    def shares(self, position: Float[Array, " r"]) -> Float[Array, "r order"]:
-        """The Lagrange polynomial of each node, at positions within a cell."""
-        others = np.stack([np.roll(self.nodes, shift) for shift in range(1, self.order)])
-        result = jnp.asarray(1 / (self.nodes - others).prod(0), position.dtype)
-        for other in others.astype(position.dtype):
-            result = result * (position[:, None] - other)
-        return result
+
+def nodes_in_cell(order: int) -> np.ndarray:
+    """Where the nodes lie in a cell that spans [-1/2, 1/2]."""
+    return np.polynomial.chebyshev.chebpts1(order) / 2
+
+
+def lagrange_shares(order: int, position: Float[Array, " r"], axis: int = 1) -> Float[Array, "_ _"]:
+    """The Lagrange polynomial of each node, along `axis`, at positions within a cell."""
+    nodes = np.expand_dims(nodes_in_cell(order), 1 - axis)
+    others = np.stack([np.roll(nodes, shift) for shift in range(order)])[1:]
+    position = jnp.expand_dims(position, axis)
+    result = jnp.ones_like(position) * (1 / (nodes - others).prod(0)).astype(position.dtype)
+    for other in others.astype(position.dtype):
+        result = result * (position - other)
+    return result
 
 
 def locate(x: Float[Array, "d r"], spacing: Float[Array, " d"]) -> tuple[Array, Array]:
     """The number of each point's cell, as a float, and its position in that cell."""
     spacing = spacing[:, None]
-    cell = lax.stop_gradient(jnp.clip(jnp.floor(x * (1 / spacing) + 0.5), -FAR, FAR))
+    cell = lax.stop_gradient(jnp.floor(x * (1 / spacing) + 0.5))
     position = (x - cell * spacing) * (1 / spacing)
     # Only a point so far out that floats are coarser than cells can be outside its cell.
-    return cell, jnp.where(jnp.abs(position) > 1, 0, position)
+    return cell, jnp.where(jnp.abs(position) <= 1, position, 0)
 
 
 def first_cell(cells: Float[Array, "d m"], n_cells: int) -> Float[Array, " d"]:
@@ -66,44 +72,39 @@ def first_cell(cells: Float[Array, "d m"], n_cells: int) -> Float[Array, " d"]:
     return jnp.minimum(start, cells.max(1) - (n_cells - 1))
 
 
-def node_values(
-    lattice: Lattice, position: Float[Array, "d r"], payload: Float[Array, "c r"] | None
-) -> Float[Array, "r width"]:
-    """What each row gives to the nodes of its cell, with the payload as the slowest axis."""
-    values = None if payload is None else payload.T
-    for column in position:
-        shares = lattice.shares(column)
-        values = shares if values is None else lax.collapse(values[..., None] * shares[:, None], 1)
-    assert values is not None
-    return values
+def node_values(lattice: Lattice, position: Float[Array, "d r"], rows: Source | None) -> Array:
+    """What each row gives to the nodes of its cell: `(r, width)`, the payload varying slowest."""
+    factors = [lagrange_shares(lattice.order, column) for column in position]
+    if rows is not None and (rows.weights is not None or len(rows.factors)):
+        factors.insert(0, side_by_side(rows.payload))
+    return functools.reduce(lambda a, b: lax.collapse(a[..., None] * b[:, None], 1), factors)
 
 
 def _contribute(
-    lattice: Lattice, n_cells: int, rows: tuple[Array, Array | None], frame: tuple[Array, Array]
+    lattice: Lattice, n_cells: int, rows: Source, frame: tuple[Array, Array]
 ) -> tuple[Int[Array, " r"], Float[Array, "r width"]]:
-    (x, payload), (spacing, first) = rows, frame
-    cell, position = locate(x, spacing)
+    spacing, first = frame
+    cell, position = locate(rows.x, spacing)
     index = 0
     for column in cell - first[:, None]:
         index = index * n_cells + jnp.clip(column.astype(jnp.int32), 0, n_cells - 1)
-    return jnp.asarray(index), node_values(lattice, position, payload)
+    return jnp.asarray(index), node_values(lattice, position, rows)
 
 
 def spread(
     lattice: Lattice,
-    x: Float[Array, "d n"],
-    payload: Float[Array, "c n"] | None,
+    source: Source,
     spacing: Float[Array, " d"],
     first: Float[Array, " d"],
     n_cells: int,
 ) -> Float[Array, "c ..."]:
-    """The node weights of `n_cells` cells along each axis; no payload means a weight of 1.
+    """The node weights of `n_cells` cells along each axis.
 
     The outermost cells collect all rows beyond them, so only their totals mean anything.
     """
-    d = len(x)
+    d = len(source.x)
     contribute = functools.partial(_contribute, lattice, n_cells)
-    table = scatter_sum(contribute, n_cells**d, (x, payload), (spacing, first))
+    table = scatter_sum(contribute, n_cells**d, source, (spacing, first))
     table = table.reshape(*[n_cells] * d, -1, *[lattice.order] * d)
     axes = [d, *(axis for j in range(d) for axis in (j, d + 1 + j))]
     return table.transpose(axes).reshape(-1, *[n_cells * lattice.order] * d)

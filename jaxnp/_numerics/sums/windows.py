@@ -10,11 +10,11 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxnp._numerics.blocks import block_size, map_blocks, repair_where
-from jaxnp._numerics.order import sort
-from jaxnp._numerics.scatter import scatter_sum
+from jaxnp._numerics.order import argsort
+from jaxnp._numerics.scatter import scatter_sum, window
 from jaxnp._numerics.staging import repair_if
-from jaxnp._numerics.sums.exact import Neighbours, Visit
-from jaxnp._numerics.sums.lattice import FAR, Lattice, first_cell, locate, node_values, spread
+from jaxnp._numerics.sums.exact import Neighbours, Source, Visit
+from jaxnp._numerics.sums.lattice import Lattice, first_cell, locate, node_values, spread
 
 _BEYOND_REACH = 1e4
 
@@ -26,8 +26,7 @@ def worthwhile(n_rows: int, n_queries: int) -> bool:
 
 def over_windows(
     visit: Visit,
-    x: Float[Array, "1 n"],
-    payload: Float[Array, "c n"] | None,
+    source: Source,
     queries: Float[Array, "1 m"],
     unit: Float[Array, " 1"],
     *,
@@ -37,66 +36,66 @@ def over_windows(
 
     If `cumulative`, the summand may instead tend to a constant on the left.
     """
-    lattice = Lattice.fine_enough(1, x.dtype)
+    lattice = Lattice.fine_enough(1, unit.dtype)
     spacing = lattice.spacing(unit)
     cells = locate(queries, spacing)[0]
-    n_cells = min(2**15, x.shape[1])
+    n_cells = min(2**14, source.x.shape[1])
     margin = lattice.reach + 1
     first = first_cell(cells, n_cells - 2 * margin) - margin
-    table = spread(lattice, x, payload, spacing, first, n_cells)
+    table = spread(lattice, source, spacing, first, n_cells)
 
-    def window(cell: Array) -> tuple[Array, Array]:
+    def nearby(cell: Array) -> tuple[Array, Array]:
         start = (cell - first[0]).astype(jnp.int32) - lattice.reach
-        return start, jnp.arange(-lattice.reach, lattice.reach + 1, dtype=x.dtype)
+        return start, jnp.arange(-lattice.reach, lattice.reach + 1, dtype=unit.dtype)
 
-    one_query = _visitor(visit, lattice, spacing, table, window, cumulative)
+    one_query = _visitor(visit, lattice, spacing, table, nearby, cumulative)
     values = map_blocks(one_query, queries.T, _block(lattice))
     index = cells[0] - first[0]
     missed = (index < margin) | (index >= n_cells - margin)
-    return repair_by_sorting(missed, visit, x, payload, queries, unit, values, cumulative)
+    return repair_by_sorting(missed, visit, source, queries, unit, values, cumulative)
 
 
 def repair_by_sorting(
     missed: Bool[Array, " m"],
     visit: Visit,
-    x: Float[Array, "1 n"],
-    payload: Float[Array, "c n"] | None,
+    source: Source,
     queries: Float[Array, "1 m"],
     unit: Float[Array, " 1"],
     values: Any,
     cumulative: bool = False,
 ) -> Any:
     """Redo the `missed` queries on a table of the occupied cells alone, which any range fits."""
-    lattice = Lattice.fine_enough(1, x.dtype)
+    lattice = Lattice.fine_enough(1, unit.dtype)
     spacing = lattice.spacing(unit)
     length = 2 * lattice.reach + 1
-    n_cells = x.shape[1] + length
+    n_cells = source.x.shape[1] + length
 
     def repair(values: Any) -> Any:
-        cells = locate(x, spacing)[0][0]
-        ordered = sort(cells)
-        rank = jnp.cumsum(ordered != jnp.append(ordered[0], ordered[:-1]))
-        occupied = jnp.full(n_cells, 2 * FAR, x.dtype).at[rank].set(ordered)
-        rows = x, payload, jnp.searchsorted(occupied, cells)
+        order = argsort(source.x[0])
+        ordered = jax.tree.map(lambda leaf: leaf[..., order], source)
+        cells = jnp.nan_to_num(locate(ordered.x, spacing)[0][0])
+        rank = jnp.cumsum(cells != jnp.append(cells[0], cells[:-1]), dtype=jnp.int32)
+        occupied = jnp.full(n_cells, jnp.inf, cells.dtype).at[rank].set(cells)
+        rows = ordered, rank
         table = scatter_sum(functools.partial(_contribute, lattice), n_cells, rows, spacing)
         table = lax.collapse(table.reshape(n_cells, -1, lattice.order).swapaxes(0, 1), 1)
 
-        def window(cell: Array) -> tuple[Array, Array]:
+        def nearby(cell: Array) -> tuple[Array, Array]:
             start = jnp.searchsorted(occupied, cell - lattice.reach)
-            steps = lax.dynamic_slice_in_dim(occupied, start, length) - cell
+            steps = window(occupied, start, length) - cell
             return start, jnp.minimum(steps, _BEYOND_REACH)
 
-        one_query = _visitor(visit, lattice, spacing, table, window, cumulative)
+        one_query = _visitor(visit, lattice, spacing, table, nearby, cumulative)
         return repair_where(missed, one_query, queries.T, values, _block(lattice))
 
     return repair_if(missed.any(), repair, values)
 
 
 def _contribute(
-    lattice: Lattice, rows: tuple[Array, Array | None, Array], spacing: Array
+    lattice: Lattice, rows: tuple[Source, Array], spacing: Array
 ) -> tuple[Int[Array, " r"], Float[Array, "r width"]]:
-    x, payload, index = rows
-    return index, node_values(lattice, locate(x, spacing)[1], payload)
+    source, index = rows
+    return index, node_values(lattice, locate(source.x, spacing)[1], source)
 
 
 def _block(lattice: Lattice) -> int:
@@ -108,21 +107,21 @@ def _visitor(
     lattice: Lattice,
     spacing: Float[Array, " 1"],
     table: Float[Array, "c nodes"],
-    window: Callable[[Array], tuple[Array, Array]],
+    nearby: Callable[[Array], tuple[Array, Array]],
     cumulative: bool,
 ) -> Callable[[Array], Any]:
     """`visit` as a function of the query.
 
-    `window(cell)` gives where the nearby cells start in `table`, and how many steps away each is.
+    `nearby(cell)` gives where the nearby cells start in `table`, and how many steps away each is.
     """
     before = jnp.cumsum(jnp.pad(table, ((0, 0), (1, 0))), axis=1) if cumulative else None
 
     def one_query(query: Float[Array, " 1"]) -> Any:
         cell, position = jax.tree.map(jnp.squeeze, locate(query[:, None], spacing))
-        start, steps = window(cell)
+        start, steps = nearby(cell)
         steps = (steps[:, None] + lattice.nodes.astype(table.dtype)).ravel() - position
         start = start * lattice.order
-        payload = lax.dynamic_slice_in_dim(table, start, len(steps), axis=1)
+        payload = window(table, start, len(steps))
         if before is not None:
             steps = jnp.append(steps, -_BEYOND_REACH)
             payload = jnp.column_stack([payload, before[:, start]])
