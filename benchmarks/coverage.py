@@ -22,7 +22,11 @@ CURVES = {
 NOISES = {"constant": lambda x: 0.3, "unequal": lambda x: 0.1 + 0.5 * x}
 LAWS = {
     "normal": (stats.Normal(), (-3, 3), None),
-    "peaked": (stats.Mixture([stats.Normal(), stats.Normal(mu=1, sigma=0.25)], weights=[0.7, 0.3]), (-3, 3), None),
+    "peaked": (
+        stats.Mixture([stats.Normal(), stats.Normal(mu=1, sigma=0.25)], weights=[0.7, 0.3]),
+        (-3, 3),
+        None,
+    ),
     "bounded": (stats.make_distribution(stats.gamma)(a=1), (0, 4), (0, None)),
 }
 
@@ -38,7 +42,9 @@ class Study(NamedTuple):
 def regression(n: int, curve: str, noise: str, derivative: int) -> Study:
     def fit(rng: np.random.Generator) -> Any:
         x = rng.uniform(size=n)
-        return jaxnp.local_polynomial(x, CURVES[curve][0](x) + NOISES[noise](x) * rng.normal(size=n))
+        return jaxnp.local_polynomial(
+            x, CURVES[curve][0](x) + NOISES[noise](x) * rng.normal(size=n)
+        )
 
     points = np.linspace(0, 1, 101)
     name = f"{'slope' if derivative else 'regression'}, {curve}, {noise} noise, n={n}"
@@ -52,11 +58,18 @@ def distribution(n: int, name: str) -> Iterator[Study]:
     def density(rng: np.random.Generator) -> Any:
         return jaxnp.kde(law.sample(n, rng=rng), bounds=bounds)
 
-    yield Study(f"kde, {name}, n={n}", density, points, law.pdf(np.maximum(points, 1e-12) if bounds else points))
+    yield Study(
+        f"kde, {name}, n={n}",
+        density,
+        points,
+        law.pdf(np.maximum(points, 1e-12) if bounds else points),
+    )
     if name == "normal":
         slope = -points * law.pdf(points)
         yield Study(f"kde slope, {name}, n={n}", density, points, slope, 1)
-        yield Study(f"ecdf, n={n}", lambda rng: jaxnp.ecdf(law.sample(n, rng=rng)), points, law.cdf(points))
+        yield Study(
+            f"ecdf, n={n}", lambda rng: jaxnp.ecdf(law.sample(n, rng=rng)), points, law.cdf(points)
+        )
 
 
 def studies() -> Iterator[Study]:

@@ -19,7 +19,10 @@ ESTIMATORS = {
     "kde, plug-in": (lambda x, y, w, h: jaxnp.kde(x, weights=w), -1),
     "kde, cv": (lambda x, y, w, h: jaxnp.kde(x, weights=w, bandwidth="cv"), -1),
     "nadaraya_watson": (lambda x, y, w, h: jaxnp.nadaraya_watson(x, y, weights=w, bandwidth=h), 0),
-    "local_polynomial": (lambda x, y, w, h: jaxnp.local_polynomial(x, y, weights=w, bandwidth=h), 0),
+    "local_polynomial": (
+        lambda x, y, w, h: jaxnp.local_polynomial(x, y, weights=w, bandwidth=h),
+        0,
+    ),
     "local_polynomial, cv": (lambda x, y, w, h: jaxnp.local_polynomial(x, y, weights=w), 0),
 }
 X = R(0).normal(size=40)
@@ -47,12 +50,16 @@ def test_jit_export_and_invalid_traced_input(curve):
     assert_close(call(*args), curve(), TOLERANCE)
     assert np.isnan(call(args[0].at[3].set(np.nan), *args[1:])).all()
     assert np.isnan(call(*args[:2], args[2].at[3].set(-1), *args[3:])).all()
-    assert np.isnan(call(*args[:4], args[4].at[3].set(np.nan))).tolist() == [i == 3 for i in range(7)]
+    assert np.isnan(call(*args[:4], args[4].at[3].set(np.nan))).tolist() == [
+        i == 3 for i in range(7)
+    ]
 
 
 def test_vmap(curve):
     batch = np.stack([X, X * 2]), np.stack([Y, -Y]), np.stack([W, W[::-1]]), np.array([H, 1])
-    assert_close(jax.vmap(curve)(*batch), [curve(*args) for args in zip(*batch, strict=True)], TOLERANCE)
+    assert_close(
+        jax.vmap(curve)(*batch), [curve(*args) for args in zip(*batch, strict=True)], TOLERANCE
+    )
 
 
 def test_float64_and_gradients(curve):

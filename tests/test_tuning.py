@@ -39,7 +39,9 @@ def test_a_curved_valley_in_a_pytree():
 
 def test_bounds_hold_and_carry_the_gradient():
     def tuned(high):
-        result = jaxnp.tune(lambda p: amise(p[0]) + amise(p[1] / p[0]), [1.0, 1.0], bounds=(None, [high, None]))
+        result = jaxnp.tune(
+            lambda p: amise(p[0]) + amise(p[1] / p[0]), [1.0, 1.0], bounds=(None, [high, None])
+        )
         return result.params[1], result
 
     gradient, result = jax.grad(tuned, has_aux=True)(1.5)

@@ -66,7 +66,7 @@ def reduce(sample: Sample, low: Array, high: Array, x_unit: Array, y_unit: Array
     live = sample.w[::stride] > 0
     probe = sort(lax.stop_gradient(jnp.where(live, sample.x[0, ::stride], high)))
     first, median, third = probe[live.sum() * jnp.arange(1, 4) // 4]
-    cells = _Cells(median, 2 * jnp.where(third > first, third - first, high - low))
+    cells = _Cells(median, jnp.where(third > first, third - first, high - low))
     start, end = cells.code(low), cells.code(high)
     shift = 32 - lax.clz((end - start) // (n_cells - 2))
     cells = cells._replace(shift=shift, first=start >> shift)

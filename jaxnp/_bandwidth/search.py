@@ -40,6 +40,11 @@ class Rule(eqx.Module):
         return self
 
     @property
+    def blur(self) -> float:
+        """About how much wider than the bandwidth the kernels are that the rule sums."""
+        return 1
+
+    @property
     def cells_in_reach(self) -> int | None:
         """How finely merged rows must resolve the rule's kernel; None if they cannot."""
         return None

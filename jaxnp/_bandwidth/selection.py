@@ -53,11 +53,11 @@ def _choose(rule: Rule, sample: Sample, exact: bool, reduce: bool) -> _Choice:
     rows = reduced.rows if reduced else Rows.of(sample, x_unit[:, None], y_unit)
     pairs = pairs_of(rows, rule.cells_in_reach, exact=exact, is_sorted=reduce)
     summary = summarise(pairs.rows)
-    result = rule(pairs, summary, reduced.finest if reduced else jnp.zeros(()))
+    result = rule(pairs, summary, reduced.finest / rule.blur if reduced else jnp.zeros(()))
 
     constant = low == high
     valid = (low < high).all()
-    width = (result.params / gaussian_equivalent(rule.kernels))[0]
+    width = rule.blur * (result.params / gaussian_equivalent(rule.kernels))[0]
     unresolved = valid & (~reduced.resolves(width, result.value) if reduced else False)
     h = result.params * x_unit * jnp.where(valid, 1, jnp.nan)
     gap = lax.stop_gradient(result.optimality_gap / jnp.abs(result.value))

@@ -1,15 +1,23 @@
 """Arithmetic whose value and gradient stay finite at zero. NaN still passes through."""
 
+import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
 
-def divide(a: Float[Array, "..."], b: Float[Array, "..."]) -> Float[Array, "..."]:
+@jax.custom_jvp
+def divide(a: ArrayLike, b: ArrayLike) -> Float[Array, "..."]:
     """a / b, and 0 where b is not positive."""
-    # Dividing through by b first keeps 1 / b^2, which overflows early, out of the gradient.
-    inverse = lax.stop_gradient(jnp.where(b <= 0, 0, 1 / b))
-    return a * inverse / jnp.where(b <= 0, 1, b * inverse)
+    return jnp.where(jnp.less_equal(b, 0), 0, jnp.divide(a, b))
+
+
+@divide.defjvp
+def _(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
+    # JAX's own rule forms 1 / b^2, which overflows long before the gradient does.
+    quotient, inverse = divide(*primals), divide(1.0, primals[1])
+    return quotient, (tangents[0] - quotient * tangents[1]) * inverse
 
 
 def sqrt(a: Float[Array, "..."]) -> Float[Array, "..."]:

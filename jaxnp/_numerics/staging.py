@@ -6,6 +6,7 @@ from typing import Any, ParamSpec, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.core import Tracer
 from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, Bool
@@ -17,6 +18,15 @@ T = TypeVar("T")
 def is_traced(*trees: Any) -> bool:
     """Whether any leaf is under a JAX transformation, so that its value cannot be read."""
     return any(isinstance(leaf, Tracer) for leaf in jax.tree.leaves(trees))
+
+
+@jax.custom_jvp
+def is_differentiated(arrays: Any) -> Bool[Array, ""]:
+    """Whether a derivative in any of the arrays is being taken, even from outside a `jit`."""
+    return jnp.asarray(False)
+
+
+is_differentiated.defjvp(lambda *_: (jnp.asarray(True), np.zeros((), jax.dtypes.float0)))
 
 
 def compiled(*static: str) -> Callable[[Callable[P, T]], Callable[P, T]]:

@@ -92,6 +92,10 @@ class _PlugIn(_WithSupport):
     """
 
     @property
+    def blur(self) -> float:
+        return 2.5
+
+    @property
     def cells_in_reach(self) -> int:
         return 24
 
@@ -198,9 +202,7 @@ class _LeastSquares(_DensityCV):
 
         def score(row: Rows, near: Neighbours, share: Array) -> Array:
             square = bumps.at(near, (CONVOLVED,) * d) * (1 / total)
-            others = (
-                bumps.at(near, (0,) * d) * share * safe.divide(total * 0 + 2, total - row.member)
-            )
+            others = bumps.at(near, (0,) * d) * share * safe.divide(2.0, total - row.member)
             return dot(square - others, near.payload[0])
 
         loss = pairs(score, radius) * (summary.spread / h).prod()

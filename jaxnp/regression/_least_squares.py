@@ -21,7 +21,6 @@ from jaxnp._numerics.sums.exact import Neighbours, dot
 from jaxnp.kernels._product import Kernels, split_product
 
 _SEPARATE_SUMS_UP_TO = 6
-_TRUSTED_PIVOT = 1e-2
 
 
 def exponents(dimension: int, degree: int) -> list[Orders]:
@@ -78,7 +77,6 @@ class LocalFit(NamedTuple):
 
     coefficients: Float[Array, "p k"]
     inverse: Float[Array, "p p"]  # of the normal matrix, with zeros for dropped monomials
-    pivots: Float[Array, " p"]
     diagonal: Float[Array, " p"]
     shift: Float[Array, ""]
     centre: Float[Array, " d"]
@@ -91,10 +89,17 @@ class LocalFit(NamedTuple):
     def mass(self) -> Float[Array, ""]:
         return self.diagonal[0] * jnp.exp(self.shift)
 
-    def well_conditioned(self, removed: Float[Array, ""] | float = 0) -> Bool[Array, ""]:
-        """Whether errors in the sums, relative to the mass before `removed` went, stay small."""
-        large = self.pivots > _TRUSTED_PIVOT * (self.diagonal + self.diagonal[0] + removed)
-        return functools.reduce(jnp.logical_and, large)
+    def well_conditioned(
+        self, window: Window, removed: Float[Array, ""] | float = 0
+    ) -> Bool[Array, ""]:
+        """Whether errors in the sums, relative to the mass before `removed` went, stay small.
+
+        The limit admits a window at the edge of dense data, where rounding alone does as much harm.
+        """
+        limit = 100 * 8 ** max(0, window.degree + len(window.kernels) - 3)
+        mass = self.diagonal[0] + removed
+        gains = (self.inverse[a, a] * (size + mass) for a, size in enumerate(self.diagonal))
+        return functools.reduce(jnp.logical_and, ((gain > 0) & (gain < limit) for gain in gains))
 
     def selectors(self, window: Window, orders: Sequence[Orders]) -> Float[Array, "o p"]:
         """The derivatives of each monomial at the query, with respect to `unit` lengths."""
@@ -144,20 +149,20 @@ def solve(
     multiples = (powers[None] >= powers[:, None]).all(-1).reshape(p, p, *batch)
     identity = np.eye(p, dtype=bool).reshape(p, p, *batch)
 
-    def eliminate(carry: tuple[Array, Array], step: Any) -> tuple[tuple[Array, Array], Array]:
+    def eliminate(carry: tuple[Array, Array], step: Any) -> tuple[tuple[Array, Array], None]:
         (table, dropped), (a, here, multiples, floor) = carry, step
         pivot = table[a, a]
         dropped = dropped | (multiples & (pivot <= floor))
         row = safe.divide(table[a], jnp.where(dropped[a], 0, pivot))
-        return (jnp.where(here[:, None], row, table - table[:, a, None] * row), dropped), pivot
+        return (jnp.where(here[:, None], row, table - table[:, a, None] * row), dropped), None
 
     table = jnp.concatenate([matrix, jnp.broadcast_to(identity, matrix.shape), right], axis=1)
     carry, steps = (
         (table, jnp.zeros(diagonal.shape, bool)),
         (np.arange(p, dtype=np.uint32), identity, multiples, floor),
     )
-    (table, _), pivots = lax.scan(eliminate, carry, steps)
-    return LocalFit(table[:, 2 * p :], table[:, p : 2 * p], pivots, diagonal, shift, centre)
+    (table, _), _ = lax.scan(eliminate, carry, steps)
+    return LocalFit(table[:, 2 * p :], table[:, p : 2 * p], diagonal, shift, centre)
 
 
 def fit_window(

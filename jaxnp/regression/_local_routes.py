@@ -1,5 +1,6 @@
 """Local fits at many points: from binned sums where those can be trusted, else from every row."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,7 +12,7 @@ from jaxtyping import Array, Bool, Float
 from jaxnp._bandwidth.rows import extremes, total_weight
 from jaxnp._inputs import Sample
 from jaxnp._numerics.blocks import block_size, from_blocks, map_blocks, repair_where, to_blocks
-from jaxnp._numerics.sums import grid, tree, windows
+from jaxnp._numerics.sums import grid, nearest, tree, windows
 from jaxnp._numerics.sums.exact import Neighbours, Source, all_rows
 from jaxnp.kernels._product import Kernels, all_gaussian, polynomial_degree, product
 from jaxnp.regression._least_squares import LocalFit, Window, fit_window, solve
@@ -19,6 +20,7 @@ from jaxnp.regression._least_squares import LocalFit, Window, fit_window, solve
 Read = Callable[[LocalFit, Neighbours | None], Any]
 
 _REACH = 8  # in units of the window: as far as binned sums always see
+_PAIRS_WORTH_A_SORT = 2**25
 _LEAST_MASS = 1e-9  # of the total weight: below it, rows out of reach might matter
 
 
@@ -55,7 +57,10 @@ def map_fits(
 
     def from_nodes(near: Neighbours) -> tuple[Any, Array, Array]:
         fit = fit_window(window, near, k)
-        return read(fit, near), fit.well_conditioned(), fit.mass
+        return read(fit, near), fit.well_conditioned(window), fit.mass
+
+    def from_rows(near: Neighbours) -> Any:
+        return read(fit_window(window, near, k), near)
 
     def every_row() -> Any:
         return map_blocks(exactly, items, block_size(n))
@@ -69,7 +74,7 @@ def map_fits(
     elif auto and degree is not None and not factors and tree.worthwhile(n, m):
         pieces = (-1, 0, 1), degree + 2 * window.degree
         return tree.over_pieces(
-            lambda near: from_nodes(near)[0],
+            from_rows,
             source,
             queries,
             window.h,
@@ -83,6 +88,17 @@ def map_fits(
         window, data, queries
     )
     wrong = ~trusted & jnp.isfinite(window.h).all()
+    if d == 1 and n * m >= _PAIRS_WORTH_A_SORT:
+
+        def reach(distance: Array) -> Array:
+            """Where the kernel has fallen so far that even all the rows could not matter."""
+            return jnp.hypot(distance, window.h[0] * math.sqrt(2 * math.log(n * 1e4 / eps)))
+
+        eps = float(jnp.finfo(window.h.dtype).eps)
+        options = {"reach": reach, "n_needed": window.degree + 2, "leave_out": leave_out}
+        values, wrong = nearest.repair_by_nearest(
+            wrong, from_rows, source, queries, values, **options
+        )
     return repair_where(wrong, exactly, items, values, block_size(4 * n))
 
 
@@ -113,7 +129,11 @@ def _on_grid(
         matrix = jnp.array([[sums[place] for place in row] for row in layout])
         right = jnp.stack(sums[len(products) :]).reshape(p, -1, len(removed))
         fits = solve(window, matrix, right, 0 * removed, jnp.zeros((len(zeros), len(removed))))
-        return jax.vmap(read, (-1, None))(fits, None), fits.well_conditioned(removed), fits.mass
+        return (
+            jax.vmap(read, (-1, None))(fits, None),
+            fits.well_conditioned(window, removed),
+            fits.mass,
+        )
 
     blocks = to_blocks((sums, removed), block_size(4 * len(terms)))
     values, trusted, mass = from_blocks(lax.map(one_block, blocks), len(missed))

@@ -127,5 +127,5 @@ def _simultaneous(pivot: Pivot, key: Array, level: Array, n_resamples: int) -> F
     """The quantile of the largest studentized error."""
     batch = block_size(pivot.center.size + SKETCH_WIDTH)
     largest = replicate(lambda key: jnp.abs(pivot.draw(key)).max((0, 1)), key, n_resamples, batch)
-    ranks = jnp.arange(1, n_resamples + 1) / (n_resamples + 1)
-    return jax.vmap(lambda column: jnp.interp(level, ranks, sort(column)))(largest.T)
+    rank = jnp.clip(jnp.ceil(level * (n_resamples + 1)).astype(int), 1, n_resamples)
+    return jax.vmap(sort)(largest.T)[:, rank - 1] + 0 * level

@@ -14,7 +14,7 @@ from jaxnp._numerics.sums.exact import Neighbours, Source, dot
 from jaxnp.density import KernelDensity
 from jaxnp.density._support import Interval
 from jaxnp.kernels import Kernel
-from jaxnp.resampling._band_pivot import Pivot, multiplier_draw, sketch, student
+from jaxnp.resampling._band_pivot import Pivot, multiplier_draw, sketch
 
 _TAIL = 8.0
 
@@ -41,28 +41,27 @@ def density_pivot(fit: KernelDensity, queries: Float[Array, "d m"], wanted: Part
             return math.prod(heights, start=jnp.ones(())), math.prod(roughness, start=jnp.ones(()))
 
         heights, roughness = map(jnp.stack, zip(*map(corrected, wanted.orders), strict=True))
-        w, w2, w4 = near.payload
-        moments = dot(heights, w), dot(heights**2, w2), dot(heights**4, w4)
+        w, w2 = near.payload
+        moments = dot(heights, w), dot(heights**2, w2)
         return *moments, roughness, sketch(heights * safe.sqrt(w2), near.ids)[:, None]
 
     def evaluate(queries: Array) -> tuple[Array, ...]:
-        return fit._bumps.visit(sums, Source(data.x, w, [w, w**3]), queries)
+        return fit._bumps.visit(sums, Source(data.x, w, [w]), queries)
 
-    count, squares, fourths, roughness, sketches = fit._inside(evaluate, queries)
+    count, squares, roughness, sketches = fit._inside(evaluate, queries)
     variance = jnp.maximum(squares - count**2 / size, 0)
     unit = fit._unit(wanted) / size
 
     def limits(z: Float[Array, " 1"]) -> tuple[Array, Array]:
         # One imagined row keeps each estimate of the variance sensible in an empty window.
         if wanted.total:
-            df = safe.divide(squares + roughness, safe.sqrt(fourths + roughness**2)) ** 2
-            margin = student(z, 4 * df) * safe.sqrt(variance + roughness)
+            margin = z * safe.sqrt(variance + roughness / 2)
             low, high = count - margin, count + margin
         else:
             mean = jnp.maximum(count, 0)
             shift = z**2 * safe.divide(variance + roughness**2, mean + roughness) / 4
             low = jnp.maximum(safe.sqrt(mean) - safe.sqrt(shift), 0) ** 2
-            high = (safe.sqrt(mean + shift) + safe.sqrt(shift)) ** 2
+            high = (safe.sqrt(mean + shift / 2) + safe.sqrt(shift)) ** 2
         return (low * unit)[..., None], (high * unit)[..., None]
 
     center = (count if wanted.total else jnp.maximum(count, 0)) * unit

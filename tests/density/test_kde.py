@@ -84,7 +84,12 @@ def test_logpdf_in_many_dimensions_is_right_with_a_finite_gradient():
     ("x", "options", "point", "expected"),
     [
         (np.r_[R(0).normal(size=999), 1e5], {"bandwidth": 0.25}, 0, 0.391664),
-        (R(0).exponential(size=100), {"bandwidth": 0.4}, R(0).exponential(size=100).max(), 0.009977),
+        (
+            R(0).exponential(size=100),
+            {"bandwidth": 0.4},
+            R(0).exponential(size=100).max(),
+            0.009977,
+        ),
         (np.arange(10), {"bandwidth": 1.5, "kernel": "epanechnikov"}, 4, 0.105556),
         (np.arange(10), {"bandwidth": 1.5, "kernel": "epanechnikov"}, 30, 0),
         (1.7e9 + np.arange(60), {"bandwidth": 2}, 1.7e9 + 30, 1 / 60),

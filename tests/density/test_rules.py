@@ -46,7 +46,10 @@ def test_rules_solve_their_equations():
 
     assert_close(bandwidth(x, "plugin"), sheather_jones(x), 1e-4)
     assert_close(bandwidth(x, "plugin", bounds=(0, None)), sheather_jones(x, mirror=True), 1e-4)
-    for rule, loss in ("cv", lambda h: oracles.least_squares_cv(x, h)), ("likelihood_cv", likelihood):
+    for rule, loss in (
+        ("cv", lambda h: oracles.least_squares_cv(x, h)),
+        ("likelihood_cv", likelihood),
+    ):
         expected = optimize.minimize_scalar(loss, bounds=(0.1, 2), options={"xatol": 1e-8}).x
         assert_close(bandwidth(x, rule), expected, 1e-3)
 
@@ -54,7 +57,9 @@ def test_rules_solve_their_equations():
 @pytest.mark.parametrize("rule", RULES)
 def test_rules_follow_the_units_and_name_a_constant_column(rule):
     for unit in (1e-9, 1e-3, 86400, 1e9):
-        assert_close(bandwidth((ERUPTIONS + 1e4) * unit, rule) / unit, bandwidth(ERUPTIONS, rule), 2e-4)
+        assert_close(
+            bandwidth((ERUPTIONS + 1e4) * unit, rule) / unit, bandwidth(ERUPTIONS, rule), 2e-4
+        )
     with pytest.raises(ValueError, match=r"x is constant.*pass bandwidth"):
         bandwidth(np.full(272, 0.7), rule)
 
@@ -92,7 +97,9 @@ def test_a_rule_is_converted_to_the_kernel():
 def test_several_columns():
     x = R(0).normal(size=(200, 2)) * [1, 50]
     widen = 200 ** (-1 / 6) / (4 / 600) ** 0.2
-    np.testing.assert_allclose(bandwidth(x, "plugin"), [sheather_jones(c) * widen for c in x.T], 1e-4)
+    np.testing.assert_allclose(
+        bandwidth(x, "plugin"), [sheather_jones(c) * widen for c in x.T], 1e-4
+    )
     loss = lambda z: 50 * oracles.least_squares_cv(x, np.exp(z))  # noqa: E731
     expected = np.exp(optimize.minimize(loss, np.log([0.4, 20]), tol=1e-9).x)
     np.testing.assert_allclose(bandwidth(x, "cv"), expected, 2e-3)

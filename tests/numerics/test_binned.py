@@ -99,7 +99,9 @@ def test_traced_gradients(estimator):
     def gradients(method):
         def score(x, w, h):
             data = (x,) if estimator == "kde" else (x, y)
-            return getattr(jaxnp, estimator)(*data, bandwidth=h, weights=w, method=method).cv_score()
+            return getattr(jaxnp, estimator)(
+                *data, bandwidth=h, weights=w, method=method
+            ).cv_score()
 
         return jax.jit(jax.grad(score, range(3)))(x, w, 1.0)
 

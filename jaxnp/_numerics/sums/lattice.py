@@ -26,7 +26,7 @@ class Lattice(NamedTuple):
     def fine_enough(dimension: int, dtype: np.dtype) -> "Lattice":
         """A lattice that resolves a unit Gaussian, times a polynomial, out to at least 8 units."""
         if dtype == np.float32:
-            return Lattice(4, 16, 144) if dimension == 1 else Lattice(8, 1.5, 16)
+            return Lattice(4, 11, 100) if dimension == 1 else Lattice(8, 1.5, 16)
         return Lattice(6, 8, 96) if dimension == 1 else Lattice(10, 1.5, 20)
 
     @property

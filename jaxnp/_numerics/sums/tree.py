@@ -18,6 +18,7 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxnp._numerics.blocks import block_size, map_blocks
 from jaxnp._numerics.order import argsort
 from jaxnp._numerics.safe import divide
+from jaxnp._numerics.staging import is_differentiated
 from jaxnp._numerics.sums.exact import Neighbours, Source, Visit
 from jaxnp._numerics.sums.lattice import lagrange_shares, nodes_in_cell
 
@@ -57,15 +58,7 @@ def over_pieces(
     def from_tree() -> Any:
         return _from_tree(visit, source, queries, h, breaks, degree + 1, leave_out)
 
-    return lax.cond(_is_differentiated((source.x, source.weights)), exactly, from_tree)
-
-
-@jax.custom_jvp
-def _is_differentiated(arrays: Any) -> Bool[Array, ""]:
-    return jnp.asarray(False)
-
-
-_is_differentiated.defjvp(lambda *_: (jnp.asarray(True), np.zeros((), jax.dtypes.float0)))
+    return lax.cond(is_differentiated((source.x, source.weights)), exactly, from_tree)
 
 
 def _from_tree(
