@@ -124,7 +124,7 @@ def _aligned_empty(shape: tuple[int, int]) -> np.ndarray:
     return raw[start : start + size].view(float_dtype()).reshape(shape)
 
 
-def _to_device(tree: Any) -> Any:
+def to_device(tree: Any) -> Any:
     """Move host arrays to the device, and leave traced ones as they are."""
     leaves, structure = jax.tree.flatten(tree)
     # A compiled call moves small arrays for a fraction of `device_put`'s overhead, but copies them.
@@ -385,7 +385,7 @@ def sample(x: Data, y: Data = None, weights: Data = None) -> tuple[Sample, Origi
     ys, y_origin = (xs[:0], None) if y is None else _centred(y, "y", live)
     if ys.shape[1] != xs.shape[1]:
         raise ValueError(f"x has {xs.shape[1]} rows, but y has {ys.shape[1]}.")
-    return _to_device((Sample(xs, ys, w), x_origin, y_origin))  # pyright: ignore[reportArgumentType]
+    return to_device((Sample(xs, ys, w), x_origin, y_origin))  # pyright: ignore[reportArgumentType]
 
 
 def sorted_sample(x: Data, weights: Data) -> tuple[Sample, Origin, Float[Array, "p n"], bool]:
@@ -403,7 +403,7 @@ def sorted_sample(x: Data, weights: Data) -> tuple[Sample, Origin, Float[Array, 
     data, origin, _ = sample(column, weights=w)
     live = column if w is None or is_traced(column, w) else column[w > 0]
     too_fine = not is_traced(live) and _is_too_fine(live[np.isfinite(live)], 0.1)
-    return data, origin, _to_device(_exact_parts(column)), too_fine
+    return data, origin, to_device(_exact_parts(column)), too_fine
 
 
 def _sort_host(column: AnyArray, w: AnyArray | None) -> tuple[AnyArray, AnyArray | None]:
@@ -422,13 +422,13 @@ def _sort_traced(column: Array, w: Array | None) -> tuple[Array, Array | None]:
 def rows(data: Data) -> tuple[Float[Array, "n ..."], ...]:
     """An array or a tuple of arrays as floats, uncentred and in their own shapes."""
     if not isinstance(data, tuple):
-        return _to_device((_uncentred(data, "data"),))
+        return to_device((_uncentred(data, "data"),))
     if not data:
         raise ValueError("data is an empty tuple; it needs at least one array.")
     arrays = tuple(_uncentred(value, f"data[{i}]") for i, value in enumerate(data))
     for i, array in enumerate(arrays):
         _check_length(array, f"data[{i}]", len(arrays[0]), "data[0]")
-    return _to_device(arrays)
+    return to_device(arrays)
 
 
 def _uncentred(value: Data, name: str) -> Float[AnyArray, "n ..."]:

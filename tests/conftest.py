@@ -17,3 +17,11 @@ settings.load_profile("seeded")
 def float64():
     with jax.enable_x64(True):
         yield
+
+
+@pytest.fixture
+def quick_compile():
+    """Unoptimised code compiles twice as fast, which is all that counts on small data."""
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)

@@ -7,6 +7,8 @@ import pytest
 import jaxnp
 from tests.oracles import assert_close
 
+pytestmark = pytest.mark.usefixtures("quick_compile")
+
 
 def amise(h, a=1.0, b=16.0):
     """Least at (b / 2a)^(1/3)."""

@@ -1,7 +1,7 @@
 """The fields and checks of any fit that has a kernel and a bandwidth."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import equinox as eqx
@@ -53,7 +53,7 @@ class KernelFit(eqx.Module):
 
 def bandwidth_fields(
     bandwidth: Data,
-    rules: Mapping[str, Rule],
+    rules: Mapping[str, Callable[[], Rule]],
     sample: Sample,
     origin: Origin,
     method: str,
@@ -61,7 +61,7 @@ def bandwidth_fields(
     """The bandwidth and its diagnostics, from a value or from the name of one of `rules`."""
     if not isinstance(bandwidth, str):
         return _given(bandwidth, sample, origin)
-    rule = rules[_inputs.choice(bandwidth, "bandwidth", rules)]
+    rule = rules[_inputs.choice(bandwidth, "bandwidth", rules)]()
     if isinstance(rule, CrossValidation):
         refuse_copied_rows(sample)
     found = select(rule, sample, origin, method)
@@ -71,7 +71,9 @@ def bandwidth_fields(
 
 def _given(bandwidth: Data, sample: Sample, origin: Origin) -> dict[str, Any]:
     h = _inputs.positive(bandwidth, "bandwidth", origin)
-    return _fields(h, sample, (h > 0).all()[...], np.zeros((), bool), np.zeros((), h.dtype))
+    return _fields(
+        h, sample, (h > 0).all(keepdims=True).reshape(()), np.zeros((), bool), np.zeros((), h.dtype)
+    )
 
 
 def _fields(h: Any, sample: Sample, converged: Any, at_bound: Any, gap: Any) -> dict[str, Any]:
@@ -82,7 +84,7 @@ def _fields(h: Any, sample: Sample, converged: Any, at_bound: Any, gap: Any) -> 
         _check_resolution(h, sample)
     h = h.reshape(()) if len(h) == 1 else h
     fields = {"bandwidth": h, "converged": converged, "at_bound": at_bound, "optimality_gap": gap}
-    return _inputs._to_device(fields)
+    return _inputs.to_device(fields)
 
 
 def _check_resolution(h: np.ndarray, sample: Sample) -> None:
@@ -92,7 +94,7 @@ def _check_resolution(h: np.ndarray, sample: Sample) -> None:
     if sample.weights is not None:
         x = x[:, np.asarray(sample.weights)[::stride] > 0]
     coarse = (np.spacing(np.abs(x)) > h[:, None] / 4).any(0)
-    if coarse.sum() > 1 + len(coarse) / 10:
+    if coarse.sum() > 1 + coarse.size / 10:
         raise ValueError(
             f"bandwidth {h.squeeze()} is finer than {x.dtype} resolves across the range of x. "
             'Enable float64 with jax.config.update("jax_enable_x64", True), or fit distant parts '

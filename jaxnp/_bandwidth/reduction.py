@@ -37,7 +37,7 @@ class Reduction(NamedTuple):
 class _Cells(NamedTuple):
     """Cells that double in width with each doubling of the distance from the median.
 
-    Equal cells would be spent on heavy tails. These are the leading bits of the distance as a float.
+    Equal cells would be spent on heavy tails. These are the leading bits of a float distance.
     """
 
     median: Float[Array, ""]

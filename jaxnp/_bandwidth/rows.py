@@ -13,7 +13,7 @@ from jaxnp._numerics.scatter import scatter_sum, side_by_side
 
 
 def usable(sample: Sample) -> Sample:
-    """The sample with finite values only, and weights scaled so that their powers cannot overflow."""
+    """The sample with finite values only, and weights scaled so that powers cannot overflow."""
     if sample.weights is None:
         return sample
     sample = sample.checked()[0]
@@ -44,7 +44,7 @@ class Rows(NamedTuple):
 
     @staticmethod
     def of(sample: Sample, x_unit: Array, y_unit: Array) -> "Rows":
-        x, y = sample.x * (1 / x_unit), sample.y * (1 / y_unit)
+        x, y = sample.x / x_unit, sample.y / y_unit
         return Rows(x, y, sample.w, sample.w, jnp.zeros_like(sample.w))
 
     def take(self, index: Int[Array, "..."]) -> "Rows":

@@ -23,7 +23,7 @@ _MOST_ISOLATED = 0.1
 _REMOTE = 1e-20  # the company of a row about ten bandwidths from the nearest
 _MOST_REMOTE = 0.02
 _HARM = 30
-_DESCENT_PAIRS = 2**28
+_DESCENT_PAIRS = 2**27
 
 
 class Rule(eqx.Module):

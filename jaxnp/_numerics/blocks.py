@@ -16,23 +16,29 @@ _FAN_OUT = 128
 def block_size(item_size: int) -> int:
     """How many items of `item_size` elements to work on at once.
 
-    A block should stay in a CPU's cache, but has to be large to fill an accelerator.
+    A block should stay in a CPU's cache, but has to be large to fill an accelerator. XLA's
+    code for a batch of one is several times slower than for two.
     """
     budget = 2**18 if jax.default_backend() == "cpu" else 2**25
-    return max(1, budget // max(1, item_size))
+    return max(2, budget // max(1, item_size))
 
 
-def count_blocks(n: int, size: int) -> int:
-    """How many blocks of at most `size` to use: a divisor of `n` if one is near, to save a copy."""
-    fewest = max(1, -(-n // size))
-    return next((count for count in range(fewest, fewest * 3 // 2 + 1) if n % count == 0), fewest)
+def block_length(n: int, size: int) -> int:
+    """A length near `size` for equal blocks of `n` items: a divisor if possible, to save a copy.
+
+    It is even, because XLA does not vectorise a loop that it cannot split evenly between threads.
+    """
+    step, fewest = 8 if size >= 64 else 2, max(1, -(-n // size))
+    counts = range(fewest, fewest * 3 // 2 + 1)
+    count = next((count for count in counts if n % (count * step) == 0), fewest)
+    return -(-n // (count * step)) * step
 
 
 def to_blocks(items: Any, size: int) -> Any:
-    """Split the leading axis into equal blocks of at most `size`, repeating the last item."""
+    """Split the leading axis into equal blocks of about `size`, repeating the last item."""
     n = _length(items)
-    n_blocks = count_blocks(n, size)
-    size = -(-n // n_blocks)
+    size = block_length(n, size)
+    n_blocks = -(-n // size)
 
     def split(leaf: Any) -> Any:
         if n_blocks * size > n:
@@ -69,7 +75,7 @@ def map_leading(
     skipped step adds zeros to the gradient of all that `function` closes over.
     """
     n = _length(items)
-    if n <= size:
+    if n <= size + 8:
         return jax.vmap(function)(items)
     group = size
     while group * _FAN_OUT < n:

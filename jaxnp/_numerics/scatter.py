@@ -10,7 +10,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from jaxnp._numerics.blocks import block_size, count_blocks
+from jaxnp._numerics.blocks import block_length, block_size
 
 Contribution = Callable[[Any, Any], tuple[Int[Array, " r"], Float[Array, "r width"]]]
 
@@ -21,7 +21,7 @@ def window(array: Array, start: Int[Array, ""], length: int) -> Array:
 
 
 def side_by_side(columns: Sequence[Float[Array, " r"]]) -> Float[Array, "r width"]:
-    """`jnp.stack(columns, -1)`, which for a few columns XLA runs several times faster as selects."""
+    """`jnp.stack(columns, -1)`, which for a few columns XLA runs much faster as selects."""
     if len(columns) > 8:
         return jnp.stack(columns, -1)
     result = columns[0][:, None]
@@ -48,8 +48,8 @@ def scatter_sum(
     n = jax.tree.leaves(rows)[0].shape[-1]
     contribute = jax.jit(contribute)
     shape = contribute.eval_shape(rows, params)[1]
-    n_chunks = count_blocks(n, block_size(2 * shape.shape[1]))
-    size = -(-n // n_chunks)
+    size = min(n, block_length(n, block_size(shape.shape[1])))
+    n_chunks = -(-n // size)
 
     def add_chunk(table: Array, first: Array) -> tuple[Array, None]:
         start = jnp.minimum(first, n - size)

@@ -26,7 +26,9 @@ def is_differentiated(arrays: Any) -> Bool[Array, ""]:
     return jnp.asarray(False)
 
 
-is_differentiated.defjvp(lambda *_: (jnp.asarray(True), np.zeros((), jax.dtypes.float0)))
+@is_differentiated.defjvp
+def _(primals: Any, tangents: Any) -> Any:
+    return jnp.asarray(True), np.zeros((), jax.dtypes.float0)
 
 
 def compiled(*static: str) -> Callable[[Callable[P, T]], Callable[P, T]]:

@@ -56,7 +56,7 @@ class Bumps(eqx.Module):
         if not self.bounded and not any(orders):
             return product(self.kernels, [u for (u,) in images])
         columns = (sum(self.profile(j, orders[j], u) for u in us) for j, us in enumerate(images))
-        return math.prod(columns, start=jnp.ones((), self.h.dtype))
+        return functools.reduce(jnp.multiply, columns, jnp.ones(()))
 
     def own(self, x: Float[Array, " d"], orders: Orders) -> Float[Array, ""]:
         """The height of a row's bump at the row itself."""

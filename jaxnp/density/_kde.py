@@ -12,7 +12,7 @@ from jaxnp import _inputs
 from jaxnp._bandwidth.fit import KernelFit, bandwidth_fields
 from jaxnp._bandwidth.rows import total_weight, usable
 from jaxnp._derivatives import Derivative, Partials, partials
-from jaxnp._inputs import Data, Sample
+from jaxnp._inputs import AnyArray, Data, Sample
 from jaxnp._leakage import refuse_copied_rows
 from jaxnp._numerics import safe
 from jaxnp._numerics.staging import compiled, is_traced
@@ -114,7 +114,7 @@ class KernelDensity(KernelFit):
     def _partials(self, derivative: Derivative) -> Partials:
         return partials(derivative, self.data.dimension)
 
-    def _values(self, queries: Float[Array, "d m"], wanted: Partials) -> Float[Array, "m o"]:
+    def _values(self, queries: Float[AnyArray, "d m"], wanted: Partials) -> Float[Array, "m o"]:
         bumps, (source, total) = self._bumps, self._rows()
         sums = self._inside(lambda q: bumps.sums(source, q, wanted.orders), queries)
         return jnp.stack(sums, -1) / total * self._unit(wanted)
@@ -131,7 +131,7 @@ class KernelDensity(KernelFit):
         w = data.w / kept if isinstance(kept, jax.Array) else data.weights
         return Source(x, w), total_weight(data)
 
-    def _inside(self, evaluate: Any, queries: Float[Array, "d m"], outside: float = 0) -> Any:
+    def _inside(self, evaluate: Any, queries: Float[AnyArray, "d m"], outside: float = 0) -> Any:
         """`evaluate(queries)` within the bounds, and `outside` beyond them."""
 
         def bounded(queries: Array) -> Any:
@@ -139,7 +139,7 @@ class KernelDensity(KernelFit):
             inside = _support.contains(self.support, queries)
             return jax.tree.map(lambda leaf: jnp.where(inside, leaf.T, outside).T, values)
 
-        return where_finite(bounded, queries, self._h)
+        return where_finite(bounded, jnp.asarray(queries), self._h)
 
     def _unit(self, wanted: Partials) -> Float[Array, " o"]:
         """What turns a mean of bumps into a density or its derivative."""
@@ -147,12 +147,12 @@ class KernelDensity(KernelFit):
 
 
 @compiled("wanted", "shape")
-def _density(fit: KernelDensity, queries: Array, wanted: Partials, shape: Shape) -> Array:
+def _density(fit: KernelDensity, queries: AnyArray, wanted: Partials, shape: Shape) -> Array:
     return fit._values(queries, wanted).reshape(shape + wanted.shape)
 
 
 @compiled("shape")
-def _logpdf(fit: KernelDensity, queries: Array, shape: Shape) -> Array:
+def _logpdf(fit: KernelDensity, queries: AnyArray, shape: Shape) -> Array:
     bumps, (source, total) = fit._bumps, fit._rows()
     (d, n), m = source.x.shape, queries.shape[1]
     signed = any(kernel.order > 1 for kernel in fit.kernels)
@@ -175,7 +175,7 @@ def _logpdf(fit: KernelDensity, queries: Array, shape: Shape) -> Array:
 
 
 @compiled("shape")
-def _cdf(fit: KernelDensity, queries: Array, shape: Shape) -> Array:
+def _cdf(fit: KernelDensity, queries: AnyArray, shape: Shape) -> Array:
     (source, total), h = fit._rows(), fit._h
     x = source.x
 
@@ -237,7 +237,7 @@ def _cv_score(fit: KernelDensity) -> Array:
 
 
 @compiled("wanted", "shape")
-def _standard_error(fit: KernelDensity, queries: Array, wanted: Partials, shape: Shape) -> Array:
+def _standard_error(fit: KernelDensity, queries: AnyArray, wanted: Partials, shape: Shape) -> Array:
     bumps, (source, total), w = fit._bumps, fit._rows(), usable(fit.data).w
     source, squares = Source(source.x, w, [w]), (w**2).sum()
 

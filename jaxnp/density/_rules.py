@@ -26,13 +26,13 @@ from jaxnp.tuning import TuneResult
 _PILOT_REACH = 8.0
 
 
-def rules(kernels: Kernels, support: Support) -> dict[str, Rule]:
+def rules(kernels: Kernels, support: Support) -> dict[str, Callable[[], Rule]]:
     return {
-        "plugin": _PlugIn(kernels, support),
-        "cv": _LeastSquares(kernels, support),
-        "likelihood_cv": _Likelihood(kernels, support),
-        "silverman": _NormalReference(kernels, 0.9),
-        "scott": _NormalReference(kernels, 1.06),
+        "plugin": lambda: _PlugIn(kernels, support),
+        "cv": lambda: _LeastSquares(kernels, support),
+        "likelihood_cv": lambda: _Likelihood(kernels, support),
+        "silverman": lambda: _NormalReference(kernels, 0.9),
+        "scott": lambda: _NormalReference(kernels, 1.06),
     }
 
 

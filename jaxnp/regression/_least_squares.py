@@ -17,7 +17,7 @@ from jaxnp._derivatives import Orders
 from jaxnp._numerics import safe
 from jaxnp._numerics.blocks import keep
 from jaxnp._numerics.staging import jvp_of_changed
-from jaxnp._numerics.sums.exact import Neighbours, dot
+from jaxnp._numerics.sums.exact import Neighbours, dot, row_sums
 from jaxnp.kernels._product import Kernels, split_product
 
 _SEPARATE_SUMS_UP_TO = 6
@@ -195,7 +195,8 @@ def fit_window(
 
     problem = window, near.offsets, share, w, wy, shift, centre
     coefficients = fit.coefficients
-    if window.degree > 1:  # One step of refinement wins back what squaring the design loses.
+    if window.degree > 1 or len(terms) > _SEPARATE_SUMS_UP_TO:
+        # One step of refinement wins back what squaring the design loses.
         coefficients = keep(
             coefficients + _product(fit.inverse, _residual_sums(coefficients, problem))
         )
@@ -216,7 +217,7 @@ def _residual_sums(coefficients: Float[Array, "p k"], problem: Any) -> Float[Arr
         z = [jnp.clip(column, -1e4, 1e4) for column in z]
     monomials = [_times_monomial(1, z, powers) for powers in window.powers]
     residual = k * (wy - w * _product(coefficients.T, monomials))
-    return jnp.stack([(residual * monomial).sum(-1) for monomial in monomials])
+    return jnp.stack([row_sums(residual * monomial) for monomial in monomials])
 
 
 @jax.custom_jvp

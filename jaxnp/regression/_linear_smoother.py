@@ -10,10 +10,11 @@ from jaxtyping import Array, Float, Int
 
 from jaxnp._bandwidth.rows import usable
 from jaxnp._derivatives import Derivative, Partials, partials
-from jaxnp._inputs import Data, Origin, Sample
+from jaxnp._inputs import AnyArray, Data, Origin, Sample
 from jaxnp._leakage import refuse_copied_rows
 from jaxnp._numerics import safe
 from jaxnp._numerics.staging import compiled
+from jaxnp._numerics.sums.exact import dot
 
 Reduce = Callable[
     [Float[Array, "o r"], Float[Array, "c r"], Int[Array, " r"], Float[Array, "o k"]], Any
@@ -82,7 +83,7 @@ class LinearSmoother(eqx.Module):
         return partials(derivative, self.data.dimension)
 
     @abc.abstractmethod
-    def _values(self, queries: Float[Array, "d m"], wanted: Partials) -> Float[Array, "m o k"]:
+    def _values(self, queries: Float[AnyArray, "d m"], wanted: Partials) -> Float[Array, "m o k"]:
         """The partial derivatives at the queries."""
 
     @abc.abstractmethod
@@ -98,7 +99,7 @@ class LinearSmoother(eqx.Module):
         self,
         reduce: Reduce,
         factors: Sequence[Float[Array, " n"]],
-        queries: Float[Array, "d m"],
+        queries: Float[AnyArray, "d m"],
         wanted: Partials,
     ) -> tuple[Any, Float[Array, " o"]]:
         """`reduce` at each query, and the unit in which each order's influence was given to it.
@@ -134,7 +135,7 @@ class LinearSmoother(eqx.Module):
 
 @compiled("wanted", "shape")
 def _evaluate(
-    fit: LinearSmoother, queries: Array, wanted: Partials, shape: tuple[int, ...]
+    fit: LinearSmoother, queries: AnyArray, wanted: Partials, shape: tuple[int, ...]
 ) -> Array:
     return fit._shaped(fit._in_user_units(fit._values(queries, wanted), wanted), wanted, shape)
 
@@ -158,7 +159,7 @@ def _df(fit: LinearSmoother) -> Array:
 
 @compiled("wanted", "shape")
 def _smoother_matrix(
-    fit: LinearSmoother, queries: Array, wanted: Partials, shape: tuple[int, ...]
+    fit: LinearSmoother, queries: AnyArray, wanted: Partials, shape: tuple[int, ...]
 ) -> Array:
     w = usable(fit.data).w
     rows, unit = fit._over_influence(lambda influence, *_: influence * w, (), queries, wanted)
@@ -167,12 +168,12 @@ def _smoother_matrix(
 
 @compiled("wanted", "shape")
 def _standard_error(
-    fit: LinearSmoother, queries: Array, wanted: Partials, shape: tuple[int, ...]
+    fit: LinearSmoother, queries: AnyArray, wanted: Partials, shape: tuple[int, ...]
 ) -> Array:
     w, errors = fit._errors()
 
     def variance(influence: Array, squares: Array, *_: Array) -> Float[Array, "o k"]:
-        return influence**2 @ squares.T
+        return jnp.stack([dot(squares, row**2) for row in influence])
 
     variances, unit = fit._over_influence(variance, list(w * errors**2), queries, wanted)
     return fit._shaped(safe.sqrt(variances) * unit[:, None], wanted, shape)

@@ -13,7 +13,7 @@ from jaxnp import _inputs
 from jaxnp._bandwidth.fit import KernelFit, bandwidth_fields
 from jaxnp._bandwidth.rows import usable
 from jaxnp._derivatives import Derivative, Partials
-from jaxnp._inputs import Data, Origin
+from jaxnp._inputs import AnyArray, Data, Origin
 from jaxnp._numerics.sums.exact import Neighbours
 from jaxnp._numerics.sums.queries import where_finite
 from jaxnp.kernels._product import KernelSpec, per_column
@@ -33,7 +33,7 @@ def local_polynomial(
     weights: Data = None,
     method: str = "auto",
 ) -> "LocalPolynomial":
-    """Fit, at each point x, the polynomial that minimises sum w_i K((x_i - x) / h) (y_i - p(x_i))^2.
+    """Fit at each x the polynomial p that minimises sum w_i K((x_i - x) / h) (y_i - p(x_i))^2.
 
     Where a window has too few distinct rows, the degree is lowered there. Where it has none, which
     takes a compact kernel, the fit is NaN.
@@ -63,10 +63,16 @@ def local_polynomial(
     kernels = per_column(kernel, data.dimension)
     if any(kernel.order > 1 for kernel in kernels):
         raise ValueError("kernel must not take negative values; for less bias, raise the degree.")
-    rule = SquaredError(kernels, degree)
-    fields = bandwidth_fields(bandwidth, {"cv": rule}, data, origin, method)
+    rules = {"cv": lambda: SquaredError(kernels, degree)}
+    fields = bandwidth_fields(bandwidth, rules, data, origin, method)
     return LocalPolynomial(
-        data, origin, kernels, method, y_origin=y_origin, degree=degree, **fields
+        data=data,
+        origin=origin,
+        kernels=kernels,
+        method=method,
+        y_origin=y_origin,
+        degree=degree,
+        **fields,
     )
 
 
@@ -90,7 +96,7 @@ def nadaraya_watson(
 
 
 class LocalPolynomial(KernelFit, LinearSmoother):
-    """The fit that `local_polynomial` returns. Its derivatives are those of the local polynomial."""
+    """What `local_polynomial` returns. Its derivatives are those of the local polynomial."""
 
     y_origin: Origin
     degree: int = eqx.field(static=True)
@@ -104,7 +110,7 @@ class LocalPolynomial(KernelFit, LinearSmoother):
             )
         return wanted
 
-    def _values(self, queries: Float[Array, "d m"], wanted: Partials) -> Float[Array, "m o k"]:
+    def _values(self, queries: Float[AnyArray, "d m"], wanted: Partials) -> Float[Array, "m o k"]:
         window = self._window
         values = self._map(lambda fit, _: fit.values(window, wanted.orders), queries)
         return values * _derivative_unit(window, wanted)[:, None]
@@ -121,7 +127,7 @@ class LocalPolynomial(KernelFit, LinearSmoother):
         self,
         reduce: Reduce,
         factors: Sequence[Float[Array, " n"]],
-        queries: Float[Array, "d m"],
+        queries: Float[AnyArray, "d m"],
         wanted: Partials,
     ) -> tuple[Any, Float[Array, " o"]]:
         window = self._window
@@ -152,12 +158,12 @@ class LocalPolynomial(KernelFit, LinearSmoother):
     def _window(self) -> Window:
         return window_for(usable(self.data), self.kernels, self.degree, self._h)
 
-    def _map(self, read: Read, queries: Float[Array, "d m"], **options: Any) -> Any:
+    def _map(self, read: Read, queries: Float[AnyArray, "d m"], **options: Any) -> Any:
         def evaluate(queries: Array) -> Any:
             data = usable(self.data)
             return map_fits(read, self._window, data, queries, auto=self._auto, **options)
 
-        return where_finite(evaluate, queries, self._h)
+        return where_finite(evaluate, jnp.asarray(queries), self._h)
 
 
 def _derivative_unit(window: Window, wanted: Partials) -> Float[Array, " o"]:

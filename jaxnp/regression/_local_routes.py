@@ -20,7 +20,7 @@ from jaxnp.regression._least_squares import LocalFit, Window, fit_window, solve
 Read = Callable[[LocalFit, Neighbours | None], Any]
 
 _REACH = 8  # in units of the window: as far as binned sums always see
-_PAIRS_WORTH_A_SORT = 2**25
+_PAIRS_WORTH_A_SORT = 2**26
 _LEAST_MASS = 1e-9  # of the total weight: below it, rows out of reach might matter
 
 
@@ -70,7 +70,8 @@ def map_fits(
     if can_bin and on_grid:
         values, trusted, mass = _on_grid(read, window, source, queries, leave_out)
     elif can_bin and d == 1 and not leave_out and windows.worthwhile(n, m):
-        values, trusted, mass = windows.over_windows(from_nodes, source, queries, window.unit)
+        found, missed = windows.over_one_table(from_nodes, source, queries, window.unit)
+        values, trusted, mass = found[0], found[1] & ~missed, found[2]
     elif auto and degree is not None and not factors and tree.worthwhile(n, m):
         pieces = (-1, 0, 1), degree + 2 * window.degree
         return tree.over_pieces(

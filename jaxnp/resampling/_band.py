@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Key
 
 from jaxnp import _inputs
 from jaxnp._derivatives import Derivative, Partials, partials
-from jaxnp._inputs import Data
+from jaxnp._inputs import AnyArray, Data
 from jaxnp._numerics.blocks import block_size
 from jaxnp._numerics.order import sort
 from jaxnp._numerics.staging import compiled
@@ -100,15 +100,15 @@ def confidence_band(
 @compiled("wanted", "shape", "n_resamples")
 def _band(
     fit: LinearSmoother | KernelDensity | ECDF,
-    where: Array | tuple[Array, Array],
+    where: AnyArray | tuple[Array, Array],
     key: Key[Array, ""],
-    level: Float[Array, ""],
+    level: Float[AnyArray, ""],
     wanted: Partials,
     shape: tuple[int, ...],
     n_resamples: int,
 ) -> tuple[Array, ...]:
     if isinstance(fit, ECDF):
-        pivot = ecdf_pivot(fit, where[0].ravel(), where[1])
+        pivot = ecdf_pivot(fit, jnp.ravel(where[0]), jnp.asarray(where[1]))
     elif isinstance(fit, KernelDensity):
         pivot = density_pivot(fit, jnp.asarray(where), wanted)
     else:
@@ -123,7 +123,9 @@ def _band(
     return *shaped, z.reshape(responses)
 
 
-def _simultaneous(pivot: Pivot, key: Array, level: Array, n_resamples: int) -> Float[Array, " k"]:
+def _simultaneous(
+    pivot: Pivot, key: Array, level: AnyArray, n_resamples: int
+) -> Float[Array, " k"]:
     """The quantile of the largest studentized error."""
     batch = block_size(pivot.center.size + SKETCH_WIDTH)
     largest = replicate(lambda key: jnp.abs(pivot.draw(key)).max((0, 1)), key, n_resamples, batch)

@@ -13,7 +13,7 @@ SKETCH_WIDTH = 256
 
 
 class Pivot(NamedTuple):
-    """A bias-corrected estimate at m points, with o derivatives and k responses, and its studentized error."""
+    """A bias-corrected estimate at m points, of o derivatives of k responses, and its error."""
 
     center: Float[Array, "m o k"]
     draw: Callable[[Key[Array, ""]], Float[Array, "m o k"]]  # standard normal at each point

@@ -1,9 +1,11 @@
 """The band of a linear smoother."""
 
+import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from jaxnp._derivatives import Partials
 from jaxnp._numerics import safe
+from jaxnp._numerics.sums.exact import dot
 from jaxnp.regression import LinearSmoother
 from jaxnp.resampling._band_pivot import Pivot, multiplier_draw, sketch, student
 
@@ -24,9 +26,9 @@ def smoother_pivot(fit: LinearSmoother, queries: Float[Array, "d m"], wanted: Pa
         squares, w2, w4 = payload[:-2], payload[-2], payload[-1]
         power = influence**2
         scaled = safe.divide(power, power.max(1, keepdims=True))
-        df = safe.divide((scaled @ w2) ** 2, scaled**2 @ w4)
+        df = safe.divide(dot(scaled, w2) ** 2, dot(scaled**2, w4))
         terms = influence[:, None] * safe.sqrt(squares)
-        return center, power @ squares.T, df, sketch(terms, ids)
+        return center, jnp.stack([dot(squares, row) for row in power]), df, sketch(terms, ids)
 
     factors = [*(w * safe.divide(errors, size[:, None]) ** 2), w, w**3]
     (center, variance, df, sketches), unit = corrected._over_influence(

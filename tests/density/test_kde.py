@@ -15,6 +15,8 @@ W = R(2).uniform(0.2, 3, size=50)
 POINTS = np.linspace(-3, 3, 11)
 KEY = jax.random.key(0)
 
+pytestmark = pytest.mark.usefixtures("quick_compile")
+
 
 @pytest.mark.parametrize("kernel", oracles.KERNELS)
 def test_the_density_for_each_kernel(kernel):

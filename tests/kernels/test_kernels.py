@@ -9,6 +9,8 @@ from jaxnp import kernels
 from tests import oracles
 from tests.oracles import R, assert_close
 
+pytestmark = pytest.mark.usefixtures("quick_compile")
+
 
 class Logistic(kernels.Kernel):
     scale: jax.Array

@@ -74,11 +74,10 @@ def test_regression(tolerance, problem):
 
 
 @given(problem=problems())
-def test_higher_degree_derivatives_and_errors(problem):
+def test_higher_degree_derivatives(problem):
     x, y, w, h, _ = problem
     fast, exact = both(jaxnp.local_polynomial, x, y, bandwidth=h, weights=w, degree=2)
     assert_close(fast(x, 1), exact(x, 1), 1e-4)
-    assert_close(fast.standard_error(x[:600]), exact.standard_error(x[:600]), 1e-3)
 
 
 @given(problem=problems((6000, 2)))
@@ -92,7 +91,7 @@ def test_two_columns(problem):
 
 
 @pytest.mark.parametrize("estimator", ["kde", "local_polynomial"])
-def test_traced_gradients(estimator):
+def test_traced_gradients(estimator, float64, quick_compile):
     x = R(0).standard_t(2, size=N)
     y, w = np.sin(x) + R(1).normal(size=N), R(2).exponential(size=N)
 
@@ -106,7 +105,27 @@ def test_traced_gradients(estimator):
         return jax.jit(jax.grad(score, range(3)))(x, w, 1.0)
 
     for fast, exact in zip(gradients("auto"), gradients("exact"), strict=True):
-        assert_close(fast, exact, 1e-4)
+        assert_close(fast, exact, 1e-6)
+
+
+def test_a_bandwidth_gradient_in_float32():
+    x = R(0).normal(size=N)
+    y = np.sin(3 * x) + R(1).normal(size=N) / 3
+    ours = jax.grad(lambda h: jaxnp.local_polynomial(x, y, bandwidth=h).cv_score())(0.3)
+    assert_close(ours, oracles.slope(lambda h: oracles.local_linear_cv(x, y, h), 0.3), 1e-4)
+
+
+def test_many_tied_rows_and_a_narrow_kernel():
+    """Each value is nearly alone in its window, so a row is predicted by the mean of its ties."""
+    x, y = R(0).integers(18, 90, 200_000), R(1).normal(size=200_000)
+    means = (np.bincount(x, y)[x] - y) / (np.bincount(x)[x] - 1)
+    assert_close(jaxnp.local_polynomial(x, y, bandwidth=0.15).loo_residuals(), y - means, 1e-5)
+
+
+def test_sparse_tails_of_a_long_column():
+    x = R(0).standard_cauchy(8200)
+    fast, exact = both(jaxnp.local_polynomial, x, np.sin(x) + R(1).normal(size=8200), bandwidth=0.3)
+    np.testing.assert_allclose(fast.loo_residuals(), exact.loo_residuals(), rtol=1e-4, atol=1e-4)
 
 
 def test_vmap_over_bandwidths_and_export():

@@ -90,11 +90,12 @@ def test_compact_kernels(kernel):
 
 def test_the_gradient_of_a_tuned_fit_follows_the_bandwidth():
     x = np.linspace(0, 1, 30) + R(0).uniform(size=30) / 40
-    data, v = np.stack([x, noisy_sine(x, 1)]), R(2).normal(size=(2, 30))
+    data, v = np.stack([x, noisy_sine(x, 2)]), R(2).normal(size=(2, 30))
 
     def direct(data):
         score = lambda h: oracles.local_linear_cv(*data, h)  # noqa: E731
-        h = optimize.brentq(lambda h: oracles.slope(score, h), 0.04, 0.2)
+        near = min(np.geomspace(0.02, 1, 100), key=score)
+        h = optimize.brentq(lambda h: oracles.slope(score, h), near / 1.1, near * 1.1)
         return np.array([h, oracles.local_weights(data[0], 0.3, h) @ data[1]])
 
     def ours(data):
@@ -122,15 +123,14 @@ def test_large_samples_get_the_minimiser_of_the_score(design, n, float64):
 
 
 def test_a_signal_finer_than_the_summary_is_found():
-    t = np.arange(200_000.0)
-    signal = np.sin(t / 4)
-    fit = jaxnp.local_polynomial(t, signal + 0.3 * R(0).normal(size=len(t)))
-    assert 1 < fit.bandwidth < 2.5  # The AMISE optimum is 1.67.
+    t = np.arange(80_000.0)
+    fit = jaxnp.local_polynomial(t, np.sin(t / 2) + 0.3 * R(0).normal(size=len(t)))
+    assert 0.7 < fit.bandwidth < 1.5  # The AMISE optimum is 0.96.
 
 
 def test_scoring_a_subset_of_rows_finds_the_scales(monkeypatch):
     monkeypatch.setattr("jaxnp._bandwidth.search._DESCENT_PAIRS", 0)
-    x = R(0).uniform(size=(1400, 2))
+    x = R(0).uniform(size=(800, 2))
     y = noisy_sine(x[:, 0], 1) + 4 * (x[:, 1] - 0.5) ** 2
     some, every = (jaxnp.local_polynomial(x, y, method=method) for method in ("auto", "exact"))
     assert some.cv_score() < 1.02 * every.cv_score()

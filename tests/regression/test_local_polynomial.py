@@ -15,6 +15,8 @@ W = R(2).uniform(0.2, 3, size=60)
 X2 = R(3).uniform(size=(60, 2))
 POINTS = np.linspace(0, 1, 9)
 
+pytestmark = pytest.mark.usefixtures("quick_compile")
+
 
 @pytest.mark.parametrize(
     ("degree", "kernel", "h"),

@@ -18,7 +18,7 @@ def covers(band, truth):
 
 
 @pytest.mark.parametrize(("n", "derivative"), [(400, 0), (400, 1), (5000, 0)])
-def test_a_regression_band_equals_the_direct_multiplier_bootstrap(n, derivative):
+def test_a_regression_band_equals_the_direct_multiplier_bootstrap(n, derivative, quick_compile):
     x, grid = R(0).uniform(size=n), np.linspace(0, 1, 30 if n == 400 else 450)
     y = np.sin(6 * x) + (0.2 + 0.4 * x) * R(1).normal(size=n)
     fit = jaxnp.local_polynomial(x, y, bandwidth=0.06)
@@ -92,7 +92,7 @@ def test_an_empty_window_spoils_only_its_own_point():
 
 
 @pytest.mark.parametrize("estimator", ["kde", "local_polynomial"])
-def test_the_band_is_differentiable(estimator, float64):
+def test_the_band_is_differentiable(estimator, float64, quick_compile):
     def width(h):
         data = (X[:50],) if estimator == "kde" else (X[:50], Y[:50])
         fit = getattr(jaxnp, estimator)(*data, bandwidth=h)

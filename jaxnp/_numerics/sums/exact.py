@@ -62,4 +62,11 @@ def repair_by_rows(
 
 def dot(a: Float[Array, "... r"], b: Float[Array, " r"]) -> Float[Array, "..."]:
     """`a @ b`. XLA's product is faster than its sum, but only the sum adds in a tree."""
-    return a @ b if len(b) <= 2**14 else (a * b).sum(-1)
+    if a.ndim == 2 and len(a) == 1:
+        return dot(a[0], b)[None]
+    return a @ b if len(b) <= 2**14 else row_sums(a * b)
+
+
+def row_sums(a: Float[Array, "... r"]) -> Float[Array, "..."]:
+    """`a.sum(-1)`, which XLA runs several times slower if the result has a short last axis."""
+    return jnp.stack([row.sum() for row in a]) if a.ndim == 2 and len(a) <= 4 else a.sum(-1)

@@ -59,7 +59,7 @@ def grid_sums(
     # Every run of `tile` cells is the same linear map of the cells within its reach.
     targets = (np.arange(tile)[:, None] + lattice.nodes).ravel()
     sources = (np.arange(-lattice.reach, tile + lattice.reach)[:, None] + lattice.nodes).ravel()
-    steps = (sources[:, None] - targets).astype(unit.dtype)
+    steps = jnp.asarray(sources[:, None] - targets, unit.dtype)
     operators = [jnp.stack(profiles(j, steps * spacing[j])) for j in range(d)]
     starts = (1 + jnp.arange(0, n_cells, tile)) * lattice.order
 

@@ -59,9 +59,9 @@ def locate(x: Float[Array, "d r"], spacing: Float[Array, " d"]) -> tuple[Array, 
     """The number of each point's cell, as a float, and its position in that cell."""
     spacing = spacing[:, None]
     cell = lax.stop_gradient(jnp.floor(x * (1 / spacing) + 0.5))
-    position = (x - cell * spacing) * (1 / spacing)
+    offset = x - cell * spacing
     # Only a point so far out that floats are coarser than cells can be outside its cell.
-    return cell, jnp.where(jnp.abs(position) <= 1, position, 0)
+    return cell, jnp.where(jnp.abs(offset) <= spacing, offset, 0) / spacing
 
 
 def first_cell(cells: Float[Array, "d m"], n_cells: int) -> Float[Array, " d"]:

@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Float, Int
 
 from jaxnp._numerics.blocks import block_size, map_blocks
 from jaxnp._numerics.order import argsort
@@ -137,7 +137,7 @@ def _count_below(x: Array, n: Array, queries: Array, h: Array, edge: float) -> I
         below = (u <= edge if edge > 0 else u < edge) & (count + step <= n)
         return jnp.where(below, count + step, count), None
 
-    steps = 2 ** np.arange(len(x).bit_length(), dtype=np.int32)[::-1]
+    steps = 1 << jnp.arange(len(x).bit_length(), dtype=jnp.int32)[::-1]
     return lax.scan(halve, jnp.zeros(len(queries), jnp.int32), steps)[0]
 
 

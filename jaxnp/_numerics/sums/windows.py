@@ -36,6 +36,18 @@ def over_windows(
 
     If `cumulative`, the summand may instead tend to a constant on the left.
     """
+    values, missed = over_one_table(visit, source, queries, unit, cumulative)
+    return repair_by_sorting(missed, visit, source, queries, unit, values, cumulative)
+
+
+def over_one_table(
+    visit: Visit,
+    source: Source,
+    queries: Float[Array, "1 m"],
+    unit: Float[Array, " 1"],
+    cumulative: bool = False,
+) -> tuple[Any, Bool[Array, " m"]]:
+    """`over_windows` for the queries that one table of adjacent cells reaches; and the rest."""
     lattice = Lattice.fine_enough(1, unit.dtype)
     spacing = lattice.spacing(unit)
     cells = locate(queries, spacing)[0]
@@ -51,8 +63,7 @@ def over_windows(
     one_query = _visitor(visit, lattice, spacing, table, nearby, cumulative)
     values = map_blocks(one_query, queries.T, _block(lattice))
     index = cells[0] - first[0]
-    missed = (index < margin) | (index >= n_cells - margin)
-    return repair_by_sorting(missed, visit, source, queries, unit, values, cumulative)
+    return values, (index < margin) | (index >= n_cells - margin)
 
 
 def repair_by_sorting(
