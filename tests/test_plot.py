@@ -15,6 +15,8 @@ import jaxnp
 from jaxnp import plot
 from jaxnp.datasets import motorcycle, old_faithful
 
+pytestmark = pytest.mark.usefixtures("quick_compile")
+
 X, Y = motorcycle()
 TWO_RESPONSES = np.column_stack([Y, 50 - Y])
 ERUPTIONS, WAITING = old_faithful()

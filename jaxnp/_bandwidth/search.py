@@ -2,27 +2,21 @@
 
 import abc
 import math
-from collections.abc import Callable
 
 import equinox as eqx
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
+from jaxnp._bandwidth.isolation import without_isolated
 from jaxnp._bandwidth.pairs import AllPairs, Pairs
-from jaxnp._bandwidth.rows import Rows
 from jaxnp._bandwidth.summary import Summary
 from jaxnp._numerics.blocks import block_size, map_blocks
 from jaxnp._numerics.descent import Method, minimise
-from jaxnp._numerics.safe import divide
 from jaxnp.kernels._product import Kernels, all_gaussian, gaussian_equivalent
 from jaxnp.tuning import TuneResult
 
 _GAUSSIAN_REACH = 4.5
-_MOST_ISOLATED = 0.1
-_REMOTE = 1e-20  # the company of a row about ten bandwidths from the nearest
-_MOST_REMOTE = 0.02
-_HARM = 30
 _DESCENT_PAIRS = 2**27
 
 
@@ -126,25 +120,10 @@ class CrossValidation(Rule):
             losses, company = map_blocks(at, grid, block_size(len(weight) ** 2))
         else:
             losses, company = lax.map(at, grid)
-        best = rule._argmin(losses.sum(1))
         if company is None:
-            return best, weight > 0
-
-        # Rows far from all others are predicted by extrapolation, and their wild losses can
-        # outweigh the rest. They are dropped if, and only if, they decide the outcome.
-        share = ((company < 1) * weight).sum(1)
-        trimmed = divide(jnp.where(company < 1, 0, losses).sum(1), 1 - share)
-        company = company[rule._argmin(jnp.where(share <= _MOST_ISOLATED, trimmed, jnp.inf))]
-        kept = company >= 1
-        scores = jnp.where(kept, losses, 0).sum(1)
-        best_kept = rule._argmin(scores)
-        # What the other rows would lose, in units of the cost of one more degree of freedom.
-        harm = (scores[best] - scores[best_kept]) / jnp.abs(scores[best_kept]) * summary.size[0]
-        misled = (harm > _HARM) & (jnp.log(grid[best] / grid[best_kept]) > 0.4).any()
-        remote, size = ((company < _REMOTE) * weight).sum(), jnp.abs(losses[best_kept])
-        swayed = (best != best_kept) | (jnp.where(kept, 0, size).sum() > size.sum() / 2)
-        decisive = misled | (swayed & (remote > 0) & (remote < _MOST_REMOTE))
-        return jnp.where(decisive, best_kept, best), (kept | ~decisive) & (weight > 0)
+            return rule._argmin(losses.sum(1)), weight > 0
+        best, kept = without_isolated(rule._argmin, losses, company, weight, grid, summary.size[0])
+        return best, kept & (weight > 0)
 
     def _argmin(self, scores: Float[Array, " g"]) -> Array:
         """The best score's place; of equals, the smoothest."""
@@ -173,12 +152,6 @@ def _grid(
     """Log-spaced widths that cover the bulk of the data, however far its outliers; then `high`."""
     d = len(low)
     first = jnp.clip(summary.spread * summary.size ** (-1 / d) / 2, low, high) if d > 1 else low
-    last = jnp.clip(4 * summary.spread, first, high)
+    last = jnp.maximum(first, jnp.minimum(4 * summary.spread, high / 1.25))
     steps = jnp.linspace(0, 1, size - 1)[:, None]
     return jnp.vstack([first * (last / first) ** steps, high])
-
-
-def count_neighbours(rows: Rows) -> Callable[[Array, Rows], Array]:
-    """A function that states the weight in a row's window as a number of rows."""
-    mean_weight = rows.weight.sum() / divide(rows.weight, rows.member).sum()
-    return lambda mass, row: lax.stop_gradient(divide(mass, jnp.minimum(row.member, mean_weight)))

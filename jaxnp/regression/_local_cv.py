@@ -5,12 +5,16 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
+from jaxnp._bandwidth.isolation import count_neighbours
 from jaxnp._bandwidth.pairs import NearbyPairs, Pairs
 from jaxnp._bandwidth.rows import Rows
-from jaxnp._bandwidth.search import CrossValidation, count_neighbours
+from jaxnp._bandwidth.search import CrossValidation
 from jaxnp._bandwidth.summary import Summary
 from jaxnp._numerics.sums.exact import Neighbours
+from jaxnp.kernels._product import all_gaussian
 from jaxnp.regression._least_squares import Window, fit_window
+
+_WILD = 100.0  # a loss far beyond the range of y, which is scaled to 1
 
 
 class SquaredError(CrossValidation):
@@ -38,7 +42,12 @@ class SquaredError(CrossValidation):
                 # Leaving a member out moves the fit away from it, which inflates its noise.
                 influence = jnp.where(row.noise > 0, fit.own_influence(window), 0)
                 loss = loss + row.noise * (1 + row.member * influence) ** 2
-            return loss, count(fit.mass / (jnp.exp(exponent) * factor), row)
+            neighbours = count(fit.mass / (jnp.exp(exponent) * factor), row)
+            if d == 1 and self.degree and all_gaussian(self.kernels):
+                # Only underflow spares such a row a wild extrapolation, and that must not make a
+                # narrow bandwidth look good.
+                loss = jnp.where((fit.inverse[1, 1] == 0) & (neighbours < 1e-3), _WILD, loss)
+            return loss, neighbours
 
         loss, neighbours = pairs(score, radius)
         enough = jnp.minimum(len(window.powers) + 1, pairs.mean(neighbours) / 10)

@@ -74,29 +74,20 @@ def map_fits(
         values, trusted, mass = found[0], found[1] & ~missed, found[2]
     elif auto and degree is not None and not factors and tree.worthwhile(n, m):
         pieces = (-1, 0, 1), degree + 2 * window.degree
-        return tree.over_pieces(
-            from_rows,
-            source,
-            queries,
-            window.h,
-            *pieces,
-            every_row,
-            leave_out,
-        )
+        return tree.over_pieces(from_rows, source, queries, window.h, *pieces, every_row, leave_out)
     else:
         return every_row()
-    trusted &= (mass > _LEAST_MASS * total_weight(data)) & _sees_all_it_should(
-        window, data, queries
-    )
+    trusted &= mass > _LEAST_MASS * total_weight(data)
+    trusted &= _sees_all_it_should(window, data, queries)
     wrong = ~trusted & jnp.isfinite(window.h).all()
     if d == 1 and n * m >= _PAIRS_WORTH_A_SORT:
-
-        def reach(distance: Array) -> Array:
-            """Where the kernel has fallen so far that even all the rows could not matter."""
-            return jnp.hypot(distance, window.h[0] * math.sqrt(2 * math.log(n * 1e4 / eps)))
-
-        eps = float(jnp.finfo(window.h.dtype).eps)
-        options = {"reach": reach, "n_needed": window.degree + 2, "leave_out": leave_out}
+        # Beyond this many bandwidths more, even all the rows together could not matter.
+        margin = math.sqrt(2 * math.log(n * 1e4 / float(jnp.finfo(window.h.dtype).eps)))
+        options = {
+            "margin": margin * window.h[0],
+            "n_needed": window.degree + 2,
+            "leave_out": leave_out,
+        }
         values, wrong = nearest.repair_by_nearest(
             wrong, from_rows, source, queries, values, **options
         )

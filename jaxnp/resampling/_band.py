@@ -69,9 +69,9 @@ def confidence_band(
 
     >>> import jax, jaxnp
     >>> fit = jaxnp.local_polynomial(*jaxnp.datasets.motorcycle(), bandwidth=1.5)
-    >>> band = confidence_band(fit, [10, 20, 30], key=jax.random.key(0))
-    >>> (band.high < 0).tolist()
-    [False, True, False]
+    >>> band = confidence_band(fit, [20, 40], key=jax.random.key(0))
+    >>> (band.high < 0).tolist()  # The fit is -106 at 20 ms, and 2 at 40 ms.
+    [True, False]
 
     Reference: Calonico, Cattaneo and Farrell (2018), On the effect of bias estimation on coverage
     accuracy in nonparametric inference.

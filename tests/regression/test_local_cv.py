@@ -63,6 +63,14 @@ def test_an_isolated_row_does_not_decide_the_bandwidth(far):
         assert_close(jaxnp.local_polynomial(x, y).bandwidth, alone, 0.2)
 
 
+def test_underflow_in_sparse_tails_does_not_shrink_the_bandwidth():
+    for seed in (10, 14, 23, 35):
+        r = R(seed)
+        x = r.normal(size=200)
+        fit = jaxnp.local_polynomial(x, np.sin(2 * x) + 0.3 * r.normal(size=200))
+        assert 0.1 < fit.bandwidth < 0.45  # The AMISE optimum is 0.15.
+
+
 def test_rounding_x_hardly_moves_the_bandwidth():
     x = R(0).uniform(size=501)
     y = noisy_sine(x, 1)
@@ -70,7 +78,7 @@ def test_rounding_x_hardly_moves_the_bandwidth():
     assert_close(rounded.bandwidth, jaxnp.local_polynomial(x, y).bandwidth, 0.3)
 
 
-def test_each_column_gets_its_own_bandwidth():
+def test_each_column_gets_its_own_bandwidth(quick_compile):
     x = R(0).uniform(size=(150, 2))
     y = noisy_sine(x[:, 0], 1) + 4 * (x[:, 1] - 0.5) ** 2
     score = lambda z: np.mean(oracles.loo_residuals(x, y, np.exp(z)) ** 2)  # noqa: E731
@@ -79,7 +87,7 @@ def test_each_column_gets_its_own_bandwidth():
 
 
 @pytest.mark.parametrize("kernel", ["epanechnikov", "box"])
-def test_compact_kernels(kernel):
+def test_compact_kernels(kernel, quick_compile):
     x = np.linspace(0, 1, 40) ** 1.2
     y = noisy_sine(x)
     score = lambda h: np.mean(oracles.loo_residuals(x, y, h, kernel=kernel) ** 2)  # noqa: E731
@@ -88,7 +96,7 @@ def test_compact_kernels(kernel):
     assert score(float(fit.bandwidth)) < 1.02 * min(map(score, np.geomspace(0.07, 1, 100)))
 
 
-def test_the_gradient_of_a_tuned_fit_follows_the_bandwidth():
+def test_the_gradient_of_a_tuned_fit_follows_the_bandwidth(quick_compile):
     x = np.linspace(0, 1, 30) + R(0).uniform(size=30) / 40
     data, v = np.stack([x, noisy_sine(x, 2)]), R(2).normal(size=(2, 30))
 

@@ -68,7 +68,7 @@ def test_a_density_band_is_centred_on_the_fourth_order_kernel():
     assert_close(band.center, ((3 - u**2) / 2 * stats.norm.pdf(u)).mean(1) / 0.1, 1e-4)
 
 
-def test_pointwise_bands_and_lower_levels_are_narrower():
+def test_pointwise_bands_and_lower_levels_are_narrower(quick_compile):
     fit = jaxnp.local_polynomial(X, Y, bandwidth=0.06)
     wide = jaxnp.confidence_band(fit, GRID, key=KEY)
     lower = jaxnp.confidence_band(fit, GRID, key=KEY, confidence_level=0.8)
@@ -78,14 +78,14 @@ def test_pointwise_bands_and_lower_levels_are_narrower():
     assert (lower.low > wide.low).all()
 
 
-def test_each_response_gets_its_own_band_in_any_units():
+def test_each_response_gets_its_own_band_in_any_units(quick_compile):
     fit = jaxnp.local_polynomial(X * 1e9, np.c_[Y, Y * 1e-9], bandwidth=6e7)
     band = jaxnp.confidence_band(fit, GRID * 1e9, key=KEY)
     single = jaxnp.confidence_band(jaxnp.local_polynomial(X, Y, bandwidth=0.06), GRID, key=KEY)
     assert_close(band.low * np.array([1, 1e9]), np.c_[single.low, single.low], 1e-4)
 
 
-def test_an_empty_window_spoils_only_its_own_point():
+def test_an_empty_window_spoils_only_its_own_point(quick_compile):
     fit = jaxnp.local_polynomial(X, Y, bandwidth=0.2, kernel="epanechnikov")
     band = jaxnp.confidence_band(fit, [0.5, 9], key=KEY)
     assert np.isnan(band.low).tolist() == [False, True]
@@ -119,7 +119,7 @@ def test_bad_input(options, message):
         jaxnp.confidence_band(**arguments)
 
 
-def test_retuning_in_each_replicate_needs_the_weighted_form():
+def test_retuning_in_each_replicate_needs_the_weighted_form(quick_compile):
     x, y = jaxnp.datasets.motorcycle()
     with pytest.raises(ValueError, match="weighted form"):
         jaxnp.bootstrap(lambda x, y: jaxnp.local_polynomial(x, y).bandwidth, (x, y), key=KEY)

@@ -15,6 +15,8 @@ from jaxnp.resampling import IID, Scheme
 from jaxnp.resampling._schemes import uniform_rows
 from tests.resampling.support import KEY, boot, compilations, drawn_rows
 
+pytestmark = pytest.mark.usefixtures("quick_compile")
+
 R = np.random.default_rng
 X = R(0).exponential(size=40)
 Y = X + R(1).normal(size=40)

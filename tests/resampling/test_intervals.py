@@ -9,6 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.resampling.support import boot, drawn_rows
 
+pytestmark = pytest.mark.usefixtures("quick_compile")
+
 R = np.random.default_rng
 X = R(0).exponential(size=40)
 

@@ -10,6 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import jaxnp
 from tests.resampling.support import boot, drawn_rows
 
+pytestmark = pytest.mark.usefixtures("quick_compile")
+
 N = 700
 TABLE = np.round(np.random.default_rng(0).normal(size=(N, 2)), 2).astype(np.float32)
 TABLE[17, 1] = -50

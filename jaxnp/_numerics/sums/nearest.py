@@ -1,6 +1,5 @@
 """One column, where distinct values are few: each query against the nearest of them, exactly."""
 
-from collections.abc import Callable
 from typing import Any
 
 import jax.numpy as jnp
@@ -24,13 +23,13 @@ def repair_by_nearest(
     queries: Float[Array, "1 m"],
     values: Any,
     *,
-    reach: Callable[[Array], Array],
+    margin: Float[Array, ""],
     n_needed: int,
     leave_out: bool,
 ) -> tuple[Any, Bool[Array, " m"]]:
     """Redo what can be redone of the `wrong` queries; returns the values and those still wrong.
 
-    Rows may be ignored beyond `reach(r)`, given `n_needed` distinct values within distance r. With
+    Given `n_needed` distinct values within r, rows beyond hypot(r, `margin`) may be ignored. With
     `leave_out`, query i is row i, and does not see it. Tied rows are merged, so this steps aside
     when differentiating in x or the weights.
     """
@@ -48,7 +47,7 @@ def repair_by_nearest(
                 near = jnp.where(ids == places[i], near - rows[i, :, None], near)
                 near = jnp.where(near[0] > 0, near, 0)
             within = jnp.minimum(-offsets[_REACH - 1 - n_needed], offsets[_REACH + n_needed])
-            short = jnp.minimum(-offsets[0], offsets[-1]) < reach(within)
+            short = jnp.minimum(-offsets[0], offsets[-1]) < jnp.hypot(within, margin)
             offsets = jnp.where(jnp.isfinite(offsets), offsets, 0)
             return visit(Neighbours(query, [offsets], near, ids)), short
 

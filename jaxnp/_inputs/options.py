@@ -1,0 +1,81 @@
+"""Bandwidths, levels, counts, names and keys."""
+
+import operator
+from collections.abc import Collection
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from jaxnp._inputs.arrays import AnyArray, Data, as_array, float_dtype, reject, time_type
+from jaxnp._inputs.origin import Origin
+from jaxnp._numerics.staging import is_traced
+
+
+def positive(value: Data, name: str, origin: Origin) -> Float[AnyArray, " d"]:
+    """A length per column, such as a bandwidth, from one number or one for each column."""
+    kinds = origin.time_types
+    items = list(value) if isinstance(value, list | tuple) else None
+    if items is None:
+        array = as_array(value, name)
+        items = list(array) if array.ndim else [array] * len(kinds)
+    arrays = [as_array(item, name) for item in items * (len(kinds) if len(items) == 1 else 1)]
+    if len(arrays) != len(kinds) or any(array.ndim for array in arrays):
+        raise ValueError(f"{name} must be one number, or one for each of {len(kinds)} columns.")
+    for j, (array, kind) in enumerate(zip(arrays, kinds, strict=True)):
+        if array.dtype.kind == "m":
+            unit = time_type(np.asarray(array), kind, name).str[3:]
+            arrays[j] = array / np.ones((), f"m8{unit}")
+    if is_traced(arrays):
+        lengths = jnp.stack(arrays).astype(float_dtype())
+        return jnp.where((lengths > 0) & jnp.isfinite(lengths), lengths, jnp.nan)
+    lengths = np.array(arrays, np.float64)
+    limits = np.finfo(float_dtype())
+    usable = (lengths >= float(limits.tiny)) & (lengths <= float(limits.max))
+    reject(~usable, name, "zero, negative or non-finite", "it must be positive")
+    return lengths.astype(float_dtype())
+
+
+def probability(value: Data, name: str, *, closed: bool = False) -> AnyArray:
+    """Levels in (0, 1), or in [0, 1] if `closed`."""
+    array = as_array(value, name)
+    inside = (array >= 0) & (array <= 1) if closed else (array > 0) & (array < 1)
+    if is_traced(array):
+        return jnp.where(inside, array, jnp.nan).astype(float_dtype())
+    reject(~np.asarray(inside), name, "out-of-range", "it must lie between 0 and 1")
+    return array.astype(float_dtype())
+
+
+def count(value: Any, name: str, minimum: int = 0) -> int:
+    """A static whole number."""
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise ValueError(
+            f"{name} must be a whole number, and static under jit: {value!r}."
+        ) from None
+    if number < minimum:
+        raise ValueError(f"{name} must be at least {minimum}, not {number}.")
+    return number
+
+
+def choice(value: Any, name: str, options: Collection[str]) -> str:
+    """One of a few names."""
+    if not isinstance(value, str) or value not in options:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}.")
+    return value
+
+
+def random_key(key: Any) -> Array:
+    """One typed key, from `jax.random.key` or `jax.random.PRNGKey`."""
+    if isinstance(key, jax.Array | np.ndarray) and key.dtype == np.uint32 and key.shape == (2,):
+        return jax.random.wrap_key_data(jnp.asarray(key))
+    if (
+        isinstance(key, jax.Array)
+        and jnp.issubdtype(key.dtype, jax.dtypes.prng_key)
+        and not key.ndim
+    ):
+        return key
+    raise ValueError(f"key must be one JAX key, such as jax.random.key(0), not {key!r}.")
