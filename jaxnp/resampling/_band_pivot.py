@@ -47,5 +47,5 @@ def multiplier_draw(sketches: Float[Array, "m o k width"]) -> Callable[[Array], 
 
 def student(z: Float[Array, "..."], df: Float[Array, "..."]) -> Float[Array, "..."]:
     """The t quantile with the same tail area as the normal quantile z (Wallace, 1959)."""
-    df = jnp.maximum(df, 1)
+    df = jnp.maximum(df, 2)
     return jnp.sqrt(df * jnp.expm1((z * (8 * df + 3) / (8 * df + 1)) ** 2 / df))

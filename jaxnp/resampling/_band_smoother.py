@@ -14,7 +14,8 @@ def smoother_pivot(fit: LinearSmoother, queries: Float[Array, "d m"], wanted: Pa
     """Studentize the bias-corrected fit by its own sandwich error.
 
     That error rests on few residuals where the weights l_i are concentrated, so each point gets a t
-    quantile with (sum l^2)^2 / sum l^4 degrees of freedom.
+    quantile with 1 + (sum l^2)^2 / sum l^4 degrees of freedom. Leave-one-out residuals are already
+    large in a sparse window: without the 1, the band there is several times wider than it need be.
     """
     corrected = fit._debiased(wanted.total)
     w, errors = corrected._errors()
@@ -38,7 +39,7 @@ def smoother_pivot(fit: LinearSmoother, queries: Float[Array, "d m"], wanted: Pa
     center = fit._in_user_units(center * unit[:, None], wanted)
 
     def limits(z: Float[Array, " k"]) -> tuple[Array, Array]:
-        margin = student(z, df[..., None]) * error
+        margin = student(z, 1 + df[..., None]) * error
         return center - margin, center + margin
 
     return Pivot(center, multiplier_draw(sketches), limits)

@@ -31,7 +31,7 @@ def test_a_regression_band_equals_the_direct_multiplier_bootstrap(n, derivative,
     assert_close(band.estimate, fit(grid, derivative), 1e-5)
     assert_close(band.center, matrix @ y, 1e-4)
     assert_close(band.critical_value, np.quantile(largest, 0.95), 0.03)
-    df = (matrix**2).sum(1) ** 2 / (matrix**4).sum(1)
+    df = 1 + (matrix**2).sum(1) ** 2 / (matrix**4).sum(1)
     margin = stats.t.ppf(stats.norm.cdf(band.critical_value), df) * error
     np.testing.assert_allclose(band.high - band.center, margin, rtol=0.05)
 
