@@ -94,7 +94,7 @@ def coverage(study: Study, seed: int) -> tuple[bool, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("prefixes", nargs="*", default=[""])
-    parser.add_argument("--runs", type=int, default=1000)
+    parser.add_argument("--runs", type=int, default=500)
     options = parser.parse_args()
     print(f"{'study':48} simultaneous  pointwise")
     for study in studies():
