@@ -20,6 +20,14 @@ CURVES = {
     ),
 }
 NOISES = {"constant": lambda x: 0.3, "unequal": lambda x: 0.1 + 0.5 * x}
+RESPONSES = {
+    "skewed noise": (
+        lambda x: np.sin(6 * x),
+        lambda r, m: m + 0.3 * (r.exponential(size=len(m)) - 1),
+    ),
+    "counts": (lambda x: np.exp(2 * np.sin(6 * x)), lambda r, m: r.poisson(m)),
+    "binary": (lambda x: 1 / (1 + np.exp(3 - 6 * x)), lambda r, m: r.binomial(1, m)),
+}
 LAWS = {
     "normal": (stats.Normal(), (-3, 3), None),
     "peaked": (
@@ -51,6 +59,17 @@ def regression(n: int, curve: str, noise: str, derivative: int) -> Study:
     return Study(name, fit, points, CURVES[curve][derivative](points), derivative)
 
 
+def other_response(n: int, name: str) -> Study:
+    mean, draw = RESPONSES[name]
+
+    def fit(rng: np.random.Generator) -> Any:
+        x = rng.uniform(size=n)
+        return jaxnp.local_polynomial(x, draw(rng, mean(x)))
+
+    points = np.linspace(0, 1, 101)
+    return Study(f"regression, {name}, n={n}", fit, points, mean(points))
+
+
 def distribution(n: int, name: str) -> Iterator[Study]:
     law, ends, bounds = LAWS[name]
     points = np.linspace(*ends, 101)
@@ -75,6 +94,8 @@ def distribution(n: int, name: str) -> Iterator[Study]:
 def studies() -> Iterator[Study]:
     for derivative, n, curve, noise in itertools.product((0, 1), SIZES, CURVES, NOISES):
         yield regression(n, curve, noise, derivative)
+    for n, name in itertools.product(SIZES, RESPONSES):
+        yield other_response(n, name)
     for n, name in itertools.product(SIZES, LAWS):
         yield from distribution(n, name)
 

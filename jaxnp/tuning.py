@@ -124,7 +124,10 @@ def _tune(objective: _OnLogScale, low: Any, high: Any, method: Method) -> TuneRe
     found = minimise(method, objective, origin, low, high)
     at_bound = ((found.point <= low) | (found.point >= high)).any()
     params = objective.params(found.point)
-    return TuneResult(params, found.value, found.converged, at_bound, found.gap)
+    # A search that runs off to 0 or infinity also comes to rest, for want of floats.
+    flat, limits = ravel_pytree(params)[0], jnp.finfo(start.dtype)
+    converged = found.converged & ((flat > 1e6 * limits.tiny) & (flat < limits.max / 1e6)).all()
+    return TuneResult(params, found.value, converged, at_bound, found.gap)
 
 
 def _positive(value: Any, name: str) -> _inputs.AnyArray:
@@ -146,7 +149,8 @@ def _limit(limit: Any, start: Any, default: float) -> Any:
     try:
         return jax.tree.map(expand, limit, start, is_leaf=lambda node: node is None)
     except ValueError as error:
-        raise ValueError(f"bounds must be numbers, or pytrees shaped like init: {error}") from None
+        message = "each side of bounds must be a number, or be built like init, arrays for arrays."
+        raise ValueError(message) from error
 
 
 def _crossed(low: np.ndarray, high: np.ndarray) -> bool:

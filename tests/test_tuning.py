@@ -97,3 +97,14 @@ def test_traced_bad_input_gives_nan():
     result = jax.jit(lambda init: jaxnp.tune(amise, init))(-1.0)
     assert np.isnan(result.params)
     assert not result.converged
+
+
+@pytest.mark.parametrize("far", [200, 2000])
+def test_a_stiff_parameter_does_not_hide_a_soft_one(far):
+    result = jaxnp.tune(lambda h: (h[0] - 3) ** 2 + (h[1] - far) ** 2, np.ones(2))
+    np.testing.assert_allclose(result.params, [3, far], rtol=3e-3)
+
+
+def test_running_off_to_zero_is_not_convergence():
+    with pytest.warns(RuntimeWarning):
+        assert not jaxnp.tune(lambda h: h, 1.0).converged

@@ -77,26 +77,24 @@ def _given(bandwidth: Data, sample: Sample, origin: Origin) -> dict[str, Any]:
 
 
 def _fields(h: Any, sample: Sample, converged: Any, at_bound: Any, gap: Any) -> dict[str, Any]:
-    if is_traced(sample):
-        valid = sample.checked()[1]
+    if is_traced(h, sample):
+        valid = _is_resolved(h, sample, jnp) & (sample.checked()[1] if is_traced(sample) else True)
         h, converged = h * jnp.where(valid, 1, jnp.nan), converged & valid
-    elif not is_traced(h):
-        _check_resolution(h, sample)
+    elif not _is_resolved(h, sample, np):
+        raise ValueError(
+            f"bandwidth {h.squeeze()} is finer than {h.dtype} resolves across the range of x. "
+            "For times, pass it as a timedelta. Otherwise enable float64 with "
+            'jax.config.update("jax_enable_x64", True), or fit distant parts separately.'
+        )
     h = h.reshape(()) if len(h) == 1 else h
     fields = {"bandwidth": h, "converged": converged, "at_bound": at_bound, "optimality_gap": gap}
     return _inputs.to_device(fields)
 
 
-def _check_resolution(h: np.ndarray, sample: Sample) -> None:
-    """Raise if, even after centring, many rows were rounded by a good part of the bandwidth."""
+def _is_resolved(h: Any, sample: Sample, xp: Any) -> Any:
+    """False if, even after centring, many rows were rounded by a good part of the bandwidth."""
     stride = sample.size // 256 | 1
-    x = np.asarray(sample.x)[:, ::stride]
-    if sample.weights is not None:
-        x = x[:, np.asarray(sample.weights)[::stride] > 0]
-    coarse = (np.spacing(np.abs(x)) > h[:, None] / 4).any(0)
-    if coarse.sum() > 1 + coarse.size / 10:
-        raise ValueError(
-            f"bandwidth {h.squeeze()} is finer than {x.dtype} resolves across the range of x. "
-            'Enable float64 with jax.config.update("jax_enable_x64", True), or fit distant parts '
-            "of the data separately."
-        )
+    x = xp.asarray(sample.x)[:, ::stride]
+    live = xp.ones_like(x[0]) if sample.weights is None else xp.asarray(sample.weights)[::stride]
+    coarse = (xp.abs(x) * (3 * np.finfo(x.dtype).eps) > h[:, None]).any(0) & (live > 0)
+    return coarse.sum() <= 1 + (live > 0).sum() / 10

@@ -66,6 +66,11 @@ class CrossValidation(Rule):
         return False
 
     @property
+    def columns_may_not_matter(self) -> bool:
+        """Whether the best bandwidths can be narrow in one column and boundless in the others."""
+        return False
+
+    @property
     def reach(self) -> Float[Array, " d"]:
         """How many bandwidths away rows still affect the loss."""
         supports = [kernel.support for kernel in self.kernels]
@@ -79,12 +84,15 @@ class CrossValidation(Rule):
 
     def __call__(self, pairs: Pairs, summary: Summary, finest: Float[Array, ""]) -> TuneResult:
         d, n = pairs.rows.x.shape
-        smooth = all(kernel.continuous for kernel in self.kernels)
+        smooth = all(kernel.smoothness > 0 for kernel in self.kernels)
         low, high = self.limits(summary)
         low = jnp.minimum(jnp.maximum(low, finest), high)
         factor = gaussian_equivalent(self.kernels)
-        n_grid = (64 if n <= 256 else 20) if d == 1 else 12
-        grid = lax.stop_gradient(factor * _grid(summary, low, high, n_grid if smooth else 96))
+        n_grid = (64 if n <= 256 else 20) if d == 1 else 8
+        grid = _grid(summary, low, high, n_grid if smooth else 96)
+        if d > 1 and self.columns_may_not_matter:
+            grid = jnp.vstack([_one_column_narrow(summary, low, high), grid])
+        grid = lax.stop_gradient(factor * grid)
         low, high = jnp.log(low * factor), jnp.log(high * factor)
 
         pairs = pairs.thinned(_DESCENT_PAIRS)
@@ -155,3 +163,12 @@ def _grid(
     last = jnp.maximum(first, jnp.minimum(4 * summary.spread, high / 1.25))
     steps = jnp.linspace(0, 1, size - 1)[:, None]
     return jnp.vstack([first * (last / first) ** steps, high])
+
+
+def _one_column_narrow(
+    summary: Summary, low: Float[Array, " d"], high: Float[Array, " d"]
+) -> Float[Array, "g d"]:
+    """Widths that find a fine signal in one column, which no common scale has the rows to see."""
+    d = len(low)
+    narrow = summary.spread * summary.size ** jnp.asarray([-0.6, -0.4, -0.2])[:, None, None]
+    return jnp.clip(jnp.where(jnp.eye(d), narrow, 2 * summary.spread), low, high).reshape(-1, d)

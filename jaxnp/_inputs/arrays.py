@@ -109,7 +109,12 @@ def in_unit(column: np.ndarray, kind: str | None, name: str) -> np.ndarray:
     whole = column.astype(dtype)
     if np.array_equal(whole, column, equal_nan=True):
         return whole
-    return (column - np.zeros((), dtype)) / np.ones((), f"m8{dtype.str[3:]}")
+    # Months differ in length, so a fraction is taken of the unit that the time falls in.
+    start, end = (
+        whole.astype(column.dtype),
+        (whole + np.ones((), f"m8{dtype.str[3:]}")).astype(column.dtype),
+    )
+    return whole.astype(np.int64) + (column - start) / (end - start)
 
 
 def to_device(tree: Any) -> Any:

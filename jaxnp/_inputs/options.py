@@ -19,7 +19,7 @@ def positive(value: Data, name: str, origin: Origin) -> Float[AnyArray, " d"]:
     kinds = origin.time_types
     items = list(value) if isinstance(value, list | tuple) else None
     if items is None:
-        array = as_array(value, name)
+        array = as_array(origin.in_column_order(value), name)
         items = list(array) if array.ndim else [array] * len(kinds)
     arrays = [as_array(item, name) for item in items * (len(kinds) if len(items) == 1 else 1)]
     if len(arrays) != len(kinds) or any(array.ndim for array in arrays):
@@ -27,7 +27,7 @@ def positive(value: Data, name: str, origin: Origin) -> Float[AnyArray, " d"]:
     for j, (array, kind) in enumerate(zip(arrays, kinds, strict=True)):
         if array.dtype.kind == "m":
             unit = time_type(np.asarray(array), kind, name).str[3:]
-            arrays[j] = array / np.ones((), f"m8{unit}")
+            arrays[j] = np.asarray(_in_seconds(array)) / _in_seconds(np.ones((), f"m8{unit}"))
     if is_traced(arrays):
         lengths = jnp.stack(arrays).astype(float_dtype())
         return jnp.where((lengths > 0) & jnp.isfinite(lengths), lengths, jnp.nan)
@@ -36,6 +36,14 @@ def positive(value: Data, name: str, origin: Origin) -> Float[AnyArray, " d"]:
     usable = (lengths >= float(limits.tiny)) & (lengths <= float(limits.max))
     reject(~usable, name, "zero, negative or non-finite", "it must be positive")
     return lengths.astype(float_dtype())
+
+
+def _in_seconds(duration: AnyArray) -> float:
+    """Months and years count at their mean length."""
+    duration = np.asarray(duration)
+    if np.datetime_data(duration.dtype)[0] in ("Y", "M"):
+        duration = duration.astype("m8[s]")
+    return float(duration / np.timedelta64(1, "s"))
 
 
 def probability(value: Data, name: str, *, closed: bool = False) -> AnyArray:

@@ -1,5 +1,6 @@
 """Centred coordinates, and the way back to the user's."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import equinox as eqx
@@ -74,6 +75,12 @@ class Origin(eqx.Module):
     def _host_centre(self) -> np.ndarray:
         return np.asarray(self.high, np.float64) + np.asarray(self.low, np.float64)
 
+    def in_column_order(self, value: Data) -> Data:
+        """A pandas series indexed by the fitted columns' names, in their order."""
+        index = getattr(value, "index", None)
+        named = self.labels and isinstance(index, Iterable) and set(index) == set(self.labels)
+        return value[list(self.labels or ())] if named else value
+
     def _point_columns(self, points: Data, name: str) -> tuple[list[AnyArray], tuple[int, ...]]:
         d = len(self.time_types)
         if hasattr(points, "columns") and d > 1:
@@ -84,7 +91,7 @@ class Origin(eqx.Module):
                 points = points[list(self.labels)]
             if points.shape[1] == d and len(points):
                 return as_columns(points, name), (len(points),)
-        array = as_array(points, name)
+        array = as_array(self.in_column_order(points), name)
         if d == 1 and array.ndim < 2:
             array = array[..., None]
         if array.shape[-1:] != (d,):
@@ -110,7 +117,9 @@ def centre_columns(value: Data, name: str, live: Any) -> tuple[Float[AnyArray, "
     centres = np.zeros(d)
     for j, column in enumerate(columns):
         probe = np.asarray(column)[picks]
-        probe = np.sort(probe[np.isfinite(probe)]).astype(np.float64)
+        # Padding whose weight cannot be read yet must not outvote the data, so it counts once.
+        arrange = np.unique if is_traced(live) else np.sort
+        probe = arrange(probe[np.isfinite(probe)]).astype(np.float64)
         centres[j] = probe[len(probe) // 2] if len(probe) else 0.0
     if np.abs(centres).max() > np.finfo(float_dtype()).max:
         raise ValueError(f"{name} is too large for {float_dtype()}; rescale it or enable float64.")

@@ -17,6 +17,7 @@ Objective = Callable[[Vector], Float[Array, ""]]
 _FIRST_STEP = 0.1
 _LONGEST_STEP = 2.0
 _PATIENCE = 4
+_MOST_PROBES = 16
 
 
 class Minimum(NamedTuple):
@@ -86,6 +87,7 @@ class _Search(NamedTuple):
     is_newton: Bool[Array, ""]  # whether `step` uses curvature
     memory: Any
     stalls: Int[Array, ""]  # accepted steps in a row that gained no more than rounding
+    probes: Int[Array, ""]  # coordinates tried alone since the last accepted step
 
 
 def _quasi_newton(
@@ -123,15 +125,28 @@ def _quasi_newton(
         is_newton = curved & (step @ feasible < 0)
         length = jnp.where(count == 0, _FIRST_STEP, jnp.maximum(2 * _size(moved), 4 * tolerance))
         step = jnp.where(is_newton, step, downhill(feasible, length))
+        # A coordinate that paid off alone is followed for as long as it still leads downhill.
+        follow = (old.probes > 0) & (after < 0)
+        step, is_newton = jnp.where(follow, 2 * moved, step), is_newton & ~follow
         step = step / jnp.maximum(1, _size(step) / _LONGEST_STEP)
         stalls = jnp.where(gain > noise, 0, old.stalls + 1)
-        accepted = _Search(z, value, slope, step, is_newton, memory, stalls)
+        accepted = _Search(
+            z, value, slope, step, is_newton, memory, stalls, follow.astype(jnp.int32)
+        )
 
         shrink = jnp.clip(jnp.nan_to_num(before / (2 * (before + gain))), 0.1, 0.5)
-        restart = old.is_newton & (_size(old.step) * shrink < tolerance) & (len(z) > 1)
-        step = jnp.where(restart, downhill(old_feasible, 0.01), old.step * shrink)
-        rejected = old._replace(step=step, is_newton=old.is_newton & ~restart)
-        return _select((count == 0) | finite & better, accepted, rejected), count + 1, unit, finite
+        rejected = old._replace(step=old.step * jnp.where(old.probes > 0, 0, shrink))
+        state = _select((count == 0) | finite & better, accepted, rejected)
+        return probed(state) if len(z) > 1 else state, count + 1, unit, finite
+
+    def probed(state: _Search) -> _Search:
+        """One stiff direction can make every step short, so try the coordinates one by one."""
+        slope = _feasible(state.slope, state.z, low, high)
+        chosen = jnp.arange(len(slope)) == jnp.argsort(-jnp.abs(slope))[state.probes]
+        step = jnp.where(chosen, -jnp.sign(slope) * eps**0.25 / 8, 0)
+        probe = state._replace(step=step, is_newton=jnp.asarray(False), probes=state.probes + 1)
+        unsure = (_size(state.step) < tolerance) & (state.probes < min(len(slope), _MOST_PROBES))
+        return _select(unsure, probe, state)
 
     def settled(state: _Search) -> Bool[Array, ""]:
         return (_size(state.step) < tolerance) | (state.stalls > _PATIENCE + len(start))
@@ -142,7 +157,7 @@ def _quasi_newton(
         return (count == 0) | (usable & ~settled(state) & (count < method.max_steps))
 
     zero, one, no = jnp.zeros_like(start), jnp.ones((), start.dtype), jnp.asarray(False)
-    state = _Search(start, one * jnp.inf, zero, zero, no, blank, jnp.int32(0))
+    state = _Search(start, one * jnp.inf, zero, zero, no, blank, jnp.int32(0), jnp.int32(0))
     state, _, _, finite = lax.while_loop(unfinished, iterate, (state, jnp.int32(0), one, no))
     last_step = jnp.where(state.is_newton & (_size(state.step) < tolerance), state.step, 0)
     gap = _size(_feasible(state.slope, state.z, low, high))

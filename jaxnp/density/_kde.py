@@ -99,6 +99,8 @@ class KernelDensity(KernelFit):
 
     def sample(self, key: Key[Array, ""], n: int) -> Float[Array, " n *d"]:
         """Draw `n` rows from the estimate. Times come back as counts of their unit."""
+        if not is_traced(self) and not _can_restore(self):
+            raise _inputs.too_fine_error("x")
         return _sample(self, _inputs.random_key(key), _inputs.count(n, "n"))
 
     def cv_score(self) -> Float[Array, ""]:
@@ -112,7 +114,14 @@ class KernelDensity(KernelFit):
         return _standard_error(self, queries, self._partials(derivative), shape)
 
     def _partials(self, derivative: Derivative) -> Partials:
-        return partials(derivative, self.data.dimension)
+        wanted = partials(derivative, self.data.dimension)
+        for kernel, order in zip(self.kernels, np.max(wanted.orders, 0), strict=True):
+            if order > kernel.smoothness:
+                raise ValueError(
+                    f"derivative {derivative} needs a smoother kernel than {kernel}, such as the "
+                    "Gaussian: this one's jumps or corners carry part of that derivative."
+                )
+        return wanted
 
     def _values(self, queries: Float[AnyArray, "d m"], wanted: Partials) -> Float[Array, "m o"]:
         bumps, (source, total) = self._bumps, self._rows()
@@ -207,6 +216,12 @@ def _cdf(fit: KernelDensity, queries: AnyArray, shape: Shape) -> Array:
     return mass if any(kernel.order > 1 for kernel in fit.kernels) else jnp.clip(mass, 0, 1)
 
 
+@compiled()
+def _can_restore(fit: KernelDensity) -> Array:
+    """Whether floats at the data's offset are fine enough to hold draws."""
+    return (jnp.abs(fit.origin.high) * jnp.finfo(fit._h.dtype).eps < fit._h / 10).all()
+
+
 @compiled("n")
 def _sample(fit: KernelDensity, key: Array, n: int) -> Array:
     data, h = usable(fit.data), fit._h
@@ -221,7 +236,7 @@ def _sample(fit: KernelDensity, key: Array, n: int) -> Array:
         noise = kernel.quantile(jnp.clip(first + (last - first) * level, least, 1 - least))
         draws = rows[j] + h[j] * noise
         columns.append(interval.clip(2 * interval.clip(draws) - draws) if interval.walls else draws)
-    draws = fit.origin.restore(jnp.stack(columns, -1))
+    draws = jnp.where(_can_restore(fit), fit.origin.restore(jnp.stack(columns, -1)), jnp.nan)
     return draws[:, 0] if len(columns) == 1 else draws
 
 

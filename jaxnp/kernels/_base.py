@@ -45,9 +45,9 @@ class Kernel(eqx.Module):
         return 1
 
     @property
-    def continuous(self) -> bool:
-        """False if K jumps, so that a gradient in the bandwidth says nothing of a criterion."""
-        return True
+    def smoothness(self) -> float:
+        """How many derivatives of K are free of spikes. At 0, no gradient can tune a bandwidth."""
+        return math.inf
 
     @property
     def _n_nodes(self) -> int:

@@ -50,8 +50,8 @@ class Box(PolynomialKernel):
         return 0
 
     @property
-    def continuous(self) -> bool:
-        return False
+    def smoothness(self) -> float:
+        return 0
 
     def _profile(self, distance: Array) -> Array:
         return 0.5 + 0 * distance
@@ -62,6 +62,10 @@ class Triangular(PolynomialKernel):
 
     @property
     def degree(self) -> int:
+        return 1
+
+    @property
+    def smoothness(self) -> float:
         return 1
 
     def _profile(self, distance: Array) -> Array:
@@ -75,6 +79,10 @@ class Epanechnikov(PolynomialKernel):
     def degree(self) -> int:
         return 2
 
+    @property
+    def smoothness(self) -> float:
+        return 1
+
     def _profile(self, distance: Array) -> Array:
         return 3 / 4 * (1 - distance**2)
 
@@ -85,6 +93,10 @@ class Biweight(PolynomialKernel):
     @property
     def degree(self) -> int:
         return 4
+
+    @property
+    def smoothness(self) -> float:
+        return 2
 
     def _profile(self, distance: Array) -> Array:
         return 15 / 16 * (1 - distance**2) ** 2
@@ -97,6 +109,10 @@ class Triweight(PolynomialKernel):
     def degree(self) -> int:
         return 6
 
+    @property
+    def smoothness(self) -> float:
+        return 3
+
     def _profile(self, distance: Array) -> Array:
         return 35 / 32 * (1 - distance**2) ** 3
 
@@ -107,6 +123,10 @@ class Tricube(PolynomialKernel):
     @property
     def degree(self) -> int:
         return 9
+
+    @property
+    def smoothness(self) -> float:
+        return 3
 
     def _profile(self, distance: Array) -> Array:
         return 70 / 81 * (1 - distance**3) ** 3
@@ -138,8 +158,8 @@ class Legendre(PolynomialKernel):
         return self._degree + 1
 
     @property
-    def continuous(self) -> bool:
-        return False
+    def smoothness(self) -> float:
+        return 0
 
     def _coefficients(self) -> np.ndarray:
         at_zero = np.polynomial.legendre.legvander(0.0, self.degree)[0]

@@ -76,11 +76,13 @@ def gaussian_equivalent(kernels: Kernels) -> Float[Array, " d"]:
     """The bandwidths that smooth as much as a Gaussian with bandwidth 1.
 
     This is the ratio of AMISE-optimal bandwidths. A higher-order kernel has no such ratio, and is
-    given the Gaussian's variance instead.
+    given the Gaussian's variance instead; nor has one with heavy tails, which gets about that.
     """
 
     def ratio(kernel: Kernel) -> Array:
         roughness = kernel.roughness() * 2 * math.sqrt(math.pi)
-        return roughness if kernel.order > 1 else (roughness / kernel.moment(2) ** 2) ** 0.2
+        if kernel.order > 1:
+            return roughness
+        return jnp.maximum((roughness / kernel.moment(2) ** 2) ** 0.2, 0.75 * roughness)
 
     return jnp.stack(jax.tree.map(ratio, kernels, is_leaf=lambda item: isinstance(item, Kernel)))

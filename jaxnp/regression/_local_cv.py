@@ -20,6 +20,10 @@ _WILD = 100.0  # a loss far beyond the range of y, which is scaled to 1
 class SquaredError(CrossValidation):
     degree: int = eqx.field(static=True)
 
+    @property
+    def columns_may_not_matter(self) -> bool:
+        return True
+
     def limits(self, summary: Summary) -> tuple[Float[Array, " d"], Float[Array, " d"]]:
         # At a third of their step, neighbouring values of rounded data have 1% of the weight.
         return summary.gap / 3, 10 * summary.extent

@@ -5,18 +5,19 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
 from jaxnp import _inputs
 from jaxnp._bandwidth.fit import KernelFit, bandwidth_fields
-from jaxnp._bandwidth.rows import usable
+from jaxnp._bandwidth.rows import extremes, usable
 from jaxnp._derivatives import Derivative, Partials
 from jaxnp._inputs import AnyArray, Data, Origin
 from jaxnp._numerics.sums.exact import Neighbours
 from jaxnp._numerics.sums.queries import where_finite
-from jaxnp.kernels._product import KernelSpec, per_column
+from jaxnp.kernels._product import KernelSpec, gaussian_equivalent, per_column
 from jaxnp.regression._least_squares import LocalFit, Window
 from jaxnp.regression._linear_smoother import LinearSmoother, Reduce
 from jaxnp.regression._local_cv import SquaredError
@@ -135,13 +136,14 @@ class LocalPolynomial(KernelFit, LinearSmoother):
         def read(fit: LocalFit, near: Neighbours | None) -> Any:
             assert near is not None
             influence = fit.influence(window, near.offsets, wanted.orders)
-            influence = influence + jnp.where(fit.empty, jnp.nan, 0)
-            return reduce(
-                influence,
+            if factors:  # A row of weight 0 can lie nearer than any other, with a huge influence.
+                influence = jnp.where(near.payload[0] == 0, 0, influence)
+            payload, values = (
                 near.payload[1 + len(self.data.y) :],
-                near.ids,
                 fit.values(window, wanted.orders),
             )
+            results = reduce(influence, payload, near.ids, values)
+            return jax.tree.map(lambda leaf: jnp.where(fit.empty, jnp.nan, leaf), results)
 
         fit = self if factors else dataclasses.replace(self, method="exact")
         return fit._map(read, queries, factors=factors), _derivative_unit(window, wanted)
@@ -149,7 +151,14 @@ class LocalPolynomial(KernelFit, LinearSmoother):
     def _debiased(self, order: int) -> Self:
         # The leading bias comes from the first power above the degree whose excess over the order
         # is even: for the others, the kernel's symmetry cancels it.
-        return dataclasses.replace(self, degree=self.degree + 2 - (self.degree - order) % 2)
+        degree, h = self.degree + 2 - (self.degree - order) % 2, self.bandwidth
+        if self.data.dimension == 1:
+            # A weak signal gets a window as wide as the data, where no degree removes the bias.
+            data = usable(self.data)
+            low, high = extremes(data.x, data.weights)
+            widest = ((high - low) / 8 * gaussian_equivalent(self.kernels))[0]
+            h = jnp.where((h > widest) & (widest > 0), widest, h)
+        return dataclasses.replace(self, degree=degree, bandwidth=h)
 
     def _fault(self) -> Float[Array, ""]:
         return 0 * self._h.sum()

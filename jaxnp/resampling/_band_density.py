@@ -65,7 +65,7 @@ def density_pivot(fit: KernelDensity, queries: Float[Array, "d m"], wanted: Part
         return (low * unit)[..., None], (high * unit)[..., None]
 
     center = (count if wanted.total else jnp.maximum(count, 0)) * unit
-    return Pivot(center[..., None], multiplier_draw(sketches), limits)
+    return Pivot(center[..., None], multiplier_draw(jnp.nan_to_num(sketches)), limits)
 
 
 def _equivalent_kernel(

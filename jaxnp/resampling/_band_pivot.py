@@ -37,7 +37,6 @@ def sketch(terms: Float[Array, "... r"], ids: Int[Array, " r"]) -> Float[Array, 
 
 def multiplier_draw(sketches: Float[Array, "m o k width"]) -> Callable[[Array], Array]:
     """Draws of the studentized sum of the terms times Gaussian multipliers."""
-    sketches = jnp.where(jnp.isfinite(sketches), sketches, 0)
     sketches = safe.divide(
         sketches, jax.lax.stop_gradient(jnp.abs(sketches).max(-1, keepdims=True))
     )

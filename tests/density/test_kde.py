@@ -2,6 +2,7 @@
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import integrate, special, stats
 
@@ -157,3 +158,33 @@ def test_bad_bounds(bounds, message):
 
 def test_traced_data_outside_the_bounds_give_nan():
     assert np.isnan(jax.jit(lambda x: jaxnp.kde(x, bandwidth=1, bounds=(0, 9))(1.0))(X))
+
+
+def test_draws_that_float32_cannot_hold_are_refused():
+    with pytest.raises(ValueError, match="as timestamps do"):
+        jaxnp.kde(1.7e9 + np.arange(60), bandwidth=2).sample(KEY, 8)
+
+
+def test_padding_under_traced_weights_does_not_spoil_the_centring():
+    x, w = np.r_[np.zeros(70), 1.7e9 + np.arange(60)], np.arange(130) >= 70
+    density = jax.jit(lambda w: jaxnp.kde(x, weights=w, bandwidth=2)(1.7e9 + 30))
+    assert_close(density(w), 1 / 60, 1e-5)
+    assert np.isnan(density(np.ones(130, bool)))  # No centre serves both groups.
+
+
+def test_monthly_data_take_days():
+    months = np.arange("2000-01", "2004-03", dtype="datetime64[M]")
+    fit = jaxnp.kde(months, bandwidth=np.timedelta64(90, "D"))
+    expected = oracles.density(np.arange(50), [1 + 14 / 29], 90 / 30.436875)
+    assert_close(fit(np.array(["2000-02-15"], "datetime64[D]")), expected, 1e-5)
+
+
+def test_a_series_is_matched_to_the_columns_by_name():
+    backwards = pd.Series({"b": 1.0, "a": 0.1})
+    fit = jaxnp.kde(pd.DataFrame(X2, columns=["a", "b"]), bandwidth=backwards)
+    assert_close(fit(backwards), oracles.density(X2, [[0.1, 1]], np.array([0.1, 1]))[0], 1e-5)
+
+
+def test_a_derivative_that_the_kernel_lacks_is_refused():
+    with pytest.raises(ValueError, match="needs a smoother kernel"):
+        jaxnp.kde(X, bandwidth=1, kernel="epanechnikov")(0.0, derivative=2)

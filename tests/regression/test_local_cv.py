@@ -142,3 +142,12 @@ def test_scoring_a_subset_of_rows_finds_the_scales(monkeypatch):
     y = noisy_sine(x[:, 0], 1) + 4 * (x[:, 1] - 0.5) ** 2
     some, every = (jaxnp.local_polynomial(x, y, method=method) for method in ("auto", "exact"))
     assert some.cv_score() < 1.02 * every.cv_score()
+
+
+def test_a_fine_signal_is_found_among_irrelevant_columns():
+    for seed in range(6):
+        r = R(seed)
+        x = r.uniform(size=(250, 3))
+        y = np.sin(25 * x[:, 0]) + 0.2 * r.normal(size=250)
+        alone = oracles.local_linear_cv(x[:, 0], y, 0.015)
+        assert jaxnp.local_polynomial(x, y).cv_score() < 1.5 * alone

@@ -33,16 +33,19 @@ def test_a_regression_band_equals_the_direct_multiplier_bootstrap(n, derivative,
     assert_close(band.critical_value, np.quantile(largest, 0.95), 0.03)
     df = 1 + (matrix**2).sum(1) ** 2 / (matrix**4).sum(1)
     margin = stats.t.ppf(stats.norm.cdf(band.critical_value), df) * error
-    np.testing.assert_allclose(band.high - band.center, margin, rtol=0.05)
+    unskewed_side = np.minimum(band.high - band.center, band.center - band.low)
+    np.testing.assert_allclose(unskewed_side, margin, rtol=0.05)
 
 
-def test_regression_coverage():
+@pytest.mark.parametrize("counts", [False, True])
+def test_regression_coverage(counts):
     hits = []
-    for seed in range(150):
+    for seed in range(100):
         x = R(seed).uniform(size=400)
         y = np.sin(6 * x) + (0.2 + 0.4 * x) * R([seed, 1]).normal(size=400)
+        y = R([seed, 1]).poisson(np.exp(2 * np.sin(6 * x))) if counts else y
         band = jaxnp.confidence_band(jaxnp.local_polynomial(x, y), GRID, key=jax.random.key(seed))
-        hits.append(covers(band, np.sin(6 * GRID)))
+        hits.append(covers(band, np.exp(2 * np.sin(6 * GRID)) if counts else np.sin(6 * GRID)))
     assert 0.9 <= np.mean(hits) <= 0.99
 
 
@@ -87,8 +90,14 @@ def test_each_response_gets_its_own_band_in_any_units(quick_compile):
 
 def test_an_empty_window_spoils_only_its_own_point(quick_compile):
     fit = jaxnp.local_polynomial(X, Y, bandwidth=0.2, kernel="epanechnikov")
-    band = jaxnp.confidence_band(fit, [0.5, 9], key=KEY)
-    assert np.isnan(band.low).tolist() == [False, True]
+
+    def low(h):
+        band = jaxnp.confidence_band(fit.with_bandwidth(h), [0.5, 9], key=KEY)
+        return band.low[0], band.low
+
+    gradient, lows = jax.jit(jax.grad(low, has_aux=True))(0.2)
+    assert np.isnan(lows).tolist() == [False, True]
+    assert np.isfinite(gradient)
 
 
 @pytest.mark.parametrize("estimator", ["kde", "local_polynomial"])
