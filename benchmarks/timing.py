@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-BUDGET = 1.0
+BUDGET = 3.0
 """A call is repeated for this many seconds, and its fastest run counts."""
 
 
