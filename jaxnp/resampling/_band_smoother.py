@@ -73,7 +73,10 @@ def _at_point(
     df = safe.divide(dot(scaled, w2) ** 2, dot(scaled**2, w4))
     # The noise's skew comes from a much wider window, where the long tail is sure to show.
     wide = scaled / (scaled + _FAINT)
-    tail = safe.divide(sums(cubes, wide), sums(squares, wide))
+    spread, count = sums(squares, wide), safe.divide(dot(wide, w2) ** 2, dot(wide, w4))
+    tail = safe.divide(sums(cubes, wide), spread)
+    chance = safe.divide(6 * spread, count[:, None] ** 2)  # its variance under normal noise
+    tail = tail * jnp.maximum(1 - safe.divide(2 * chance, tail**2), 0)
     lean = tail * safe.divide(dot(scaled * influence, w2), dot(scaled, w2))[:, None]
     terms = influence[:, None] * safe.sqrt(squares)
     return _Point(center, sums(squares, power), lean, df, sketch(terms, ids))

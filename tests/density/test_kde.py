@@ -98,7 +98,7 @@ def test_logpdf_in_many_dimensions_is_right_with_a_finite_gradient():
         (1.7e9 + np.arange(60), {"bandwidth": 2}, 1.7e9 + 30, 1 / 60),
         (1_700_000_000_000 + np.arange(60), {"bandwidth": 2}, 1_700_000_000_030, 1 / 60),
         (
-            np.datetime64("2024-01-01T00:00:00") + np.arange(60),
+            np.datetime64("2024-01-01T00:00:00") + np.arange(60).astype("m8[s]"),
             {"bandwidth": np.timedelta64(2, "s")},
             np.datetime64("2024-01-01T00:00:30"),
             1 / 60,
