@@ -1,7 +1,7 @@
 """Nonparametric statistics in JAX."""
 
 from jaxnp import datasets, density, kernels, regression, resampling
-from jaxnp.density import ecdf, kde, quantile
+from jaxnp.density import ecdf, grenander, kde, quantile
 from jaxnp.regression import local_polynomial, nadaraya_watson
 from jaxnp.resampling import bootstrap, confidence_band
 from jaxnp.tuning import TuneResult, tune
@@ -13,6 +13,7 @@ __all__ = [
     "datasets",
     "density",
     "ecdf",
+    "grenander",
     "kde",
     "kernels",
     "local_polynomial",
