@@ -3,7 +3,7 @@
 from jaxnp import datasets, density, kernels, regression, resampling
 from jaxnp.density import ecdf, grenander, kde, quantile
 from jaxnp.regression import local_polynomial, nadaraya_watson
-from jaxnp.resampling import bootstrap, confidence_band
+from jaxnp.resampling import bootstrap, confidence_band, influence, jackknife, permutation_test
 from jaxnp.tuning import TuneResult, tune
 
 __all__ = [
@@ -14,10 +14,13 @@ __all__ = [
     "density",
     "ecdf",
     "grenander",
+    "influence",
+    "jackknife",
     "kde",
     "kernels",
     "local_polynomial",
     "nadaraya_watson",
+    "permutation_test",
     "quantile",
     "regression",
     "resampling",

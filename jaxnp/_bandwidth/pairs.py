@@ -11,7 +11,8 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from jaxnp._bandwidth.rows import Rows, merge
-from jaxnp._numerics.blocks import block_size, map_blocks, map_leading
+from jaxnp._numerics.blocks import block_size, map_leading
+from jaxnp._numerics.devices import ONE_DEVICE, Devices
 from jaxnp._numerics.order import argsort
 from jaxnp._numerics.safe import divide
 from jaxnp._numerics.scatter import window
@@ -29,6 +30,7 @@ class Pairs(eqx.Module):
 
     rows: Rows
     exact: bool = eqx.field(static=True, default=False, kw_only=True)
+    devices: Devices = eqx.field(static=True, default=ONE_DEVICE, kw_only=True)
 
     @property
     @abc.abstractmethod
@@ -68,7 +70,7 @@ class AllPairs(Pairs):
             near = all_rows(source, row.x)
             return score(row, near, (near.ids != i).astype(rows.x.dtype))
 
-        return map_blocks(one_row, jnp.maximum(self.scored, 0), block_size(len(rows.weight)))
+        return self.devices.map(one_row, jnp.maximum(self.scored, 0), block_size(len(rows.weight)))
 
     def thinned(self, n_pairs: int) -> "AllPairs":
         """Rows evenly spaced in the order of the first column, so row order does not matter."""
@@ -80,7 +82,7 @@ class AllPairs(Pairs):
         stride = jnp.maximum(1, live.sum() / n_scored)
         places = ((jnp.arange(n_scored) + 0.5) * stride).astype(int)
         scored = jnp.where(places < live.sum(), self.scored[order[places]], -1)
-        return AllPairs(self.rows, scored)
+        return AllPairs(self.rows, scored, devices=self.devices)
 
 
 class NearbyPairs(Pairs):
@@ -126,12 +128,17 @@ class NearbyPairs(Pairs):
 
 
 def pairs_of(
-    rows: Rows, cells_in_reach: int | None, *, exact: bool, is_sorted: bool = False
+    rows: Rows,
+    cells_in_reach: int | None,
+    devices: Devices,
+    *,
+    exact: bool,
+    is_sorted: bool = False,
 ) -> Pairs:
     """The cheapest way to score these rows."""
     d, n = rows.x.shape
     if exact or d > 1 or n <= _ALL_PAIRS_UP_TO or cells_in_reach is None:
-        return AllPairs(rows, jnp.arange(n), exact=exact)
+        return AllPairs(rows, jnp.arange(n), exact=exact, devices=devices)
     if not is_sorted:
         rows = rows.take(argsort(jnp.where(rows.weight > 0, rows.x[0], jnp.inf)))
     return NearbyPairs(rows, cells_in_reach)

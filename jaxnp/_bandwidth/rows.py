@@ -1,5 +1,6 @@
 """Rows that can stand for groups of observations, so that a search need not visit them all."""
 
+import dataclasses
 from typing import NamedTuple
 
 import jax
@@ -17,7 +18,7 @@ def usable(sample: Sample) -> Sample:
     if sample.weights is None:
         return sample
     sample = sample.checked()[0]
-    return Sample(sample.x, sample.y, sample.w * lax.stop_gradient(1 / sample.w.max()))
+    return dataclasses.replace(sample, weights=sample.w * lax.stop_gradient(1 / sample.w.max()))
 
 
 def total_weight(sample: Sample) -> Float[Array, ""]:

@@ -51,7 +51,7 @@ def _choose(rule: Rule, sample: Sample, exact: bool, reduce: bool) -> _Choice:
     rule = rule.rescaled(x_unit)
     reduced = reduction.reduce(sample, low[0], high[0], x_unit[0], y_unit) if reduce else None
     rows = reduced.rows if reduced else Rows.of(sample, x_unit[:, None], y_unit)
-    pairs = pairs_of(rows, rule.cells_in_reach, exact=exact, is_sorted=reduce)
+    pairs = pairs_of(rows, rule.cells_in_reach, sample.devices, exact=exact, is_sorted=reduce)
     summary = summarise(pairs.rows)
     result = rule(pairs, summary, reduced.finest / rule.blur if reduced else jnp.zeros(()))
 

@@ -4,22 +4,38 @@ Concrete input is checked here, on the host, and raises `ValueError`. Traced inp
 `Sample.checked` and `positive` turn its faults into NaN instead.
 """
 
-from jaxnp._inputs.arrays import AnyArray, Data, as_array, float_dtype, to_device
+from jaxnp._inputs.arrays import AnyArray, Data, as_array, check_length, float_dtype, to_device
+from jaxnp._inputs.labels import Groups, groups
 from jaxnp._inputs.narrowing import too_fine_error
-from jaxnp._inputs.options import choice, count, positive, probability, random_key
+from jaxnp._inputs.options import (
+    choice,
+    confidence_level,
+    count,
+    devices,
+    positive,
+    positive_number,
+    probability,
+    random_key,
+)
 from jaxnp._inputs.origin import Origin
-from jaxnp._inputs.samples import Sample, rows, sample, sorted_sample
+from jaxnp._inputs.samples import Sample, rows, sample, sorted_sample, two_samples, uncentred
 
 __all__ = [
     "AnyArray",
     "Data",
+    "Groups",
     "Origin",
     "Sample",
     "as_array",
+    "check_length",
     "choice",
+    "confidence_level",
     "count",
+    "devices",
     "float_dtype",
+    "groups",
     "positive",
+    "positive_number",
     "probability",
     "random_key",
     "rows",
@@ -27,4 +43,6 @@ __all__ = [
     "sorted_sample",
     "to_device",
     "too_fine_error",
+    "two_samples",
+    "uncentred",
 ]

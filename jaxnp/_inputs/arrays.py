@@ -28,7 +28,7 @@ def float_dtype() -> np.dtype:
 def as_array(value: Data, name: str) -> AnyArray:
     """Traced input as a JAX array; anything else as NumPy numbers or times, missing ones as NaN."""
     if isinstance(value, jax.Array | list | tuple) and is_traced(value):
-        return jnp.asarray(value)
+        return _whole(jnp.asarray(value))
     if isinstance(value, np.ma.MaskedArray):
         return np.ma.filled(value.astype(np.float64), np.nan)
     try:
@@ -42,6 +42,14 @@ def as_array(value: Data, name: str) -> AnyArray:
     if array.dtype.kind not in "biufMm":
         raise ValueError(f"{name} must hold real numbers or times, not {array.dtype.name} values.")
     return array
+
+
+def _whole(array: Array) -> Array:
+    """An array that is split over explicit mesh axes, on every device in full."""
+    sharding = jax.typeof(array).sharding
+    if not any(sharding.spec):
+        return array
+    return jax.sharding.reshard(array, sharding.update(spec=jax.sharding.PartitionSpec()))
 
 
 def _unbox(array: np.ndarray) -> np.ndarray:

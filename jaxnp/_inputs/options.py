@@ -7,10 +7,12 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.sharding import Mesh
 from jaxtyping import Array, Float
 
 from jaxnp._inputs.arrays import AnyArray, Data, as_array, float_dtype, reject, time_type
 from jaxnp._inputs.origin import Origin
+from jaxnp._numerics.devices import ONE_DEVICE, Devices
 from jaxnp._numerics.staging import is_traced
 
 
@@ -74,6 +76,38 @@ def choice(value: Any, name: str, options: Collection[str]) -> str:
     if not isinstance(value, str) or value not in options:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}.")
     return value
+
+
+def confidence_level(value: Data) -> Float[AnyArray, ""]:
+    """One level in (0, 1)."""
+    level = probability(value, "confidence_level")
+    if level.ndim:
+        raise ValueError("confidence_level must be one number; jax.vmap handles several.")
+    return level
+
+
+def positive_number(value: Data, name: str) -> Float[AnyArray, ""]:
+    """One number without units."""
+    array = as_array(value, name)
+    if array.ndim or array.dtype.kind in "Mm":
+        raise ValueError(f"{name} must be one number, not {value!r}.")
+    if is_traced(array):
+        return jnp.where((array > 0) & jnp.isfinite(array), array, jnp.nan).astype(float_dtype())
+    if not 0 < array < np.inf:
+        raise ValueError(f"{name} must be positive and finite, not {value!r}.")
+    return array.astype(float_dtype())
+
+
+def devices(mesh: Any) -> Devices:
+    """The devices of a mesh, on axes that let the compiler place the arrays."""
+    if mesh is None:
+        return ONE_DEVICE
+    if not isinstance(mesh, Mesh) or mesh.empty:
+        raise ValueError(
+            'mesh must be a mesh such as jax.make_mesh((jax.device_count(),), ("devices",)), not '
+            f"{mesh!r}."
+        )
+    return Devices(Mesh(mesh.devices, mesh.axis_names))
 
 
 def random_key(key: Any) -> Array:

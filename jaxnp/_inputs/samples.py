@@ -4,6 +4,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.sharding import Mesh
 from jaxtyping import Array, Bool, Float
 
 from jaxnp._inputs.arrays import (
@@ -17,8 +18,10 @@ from jaxnp._inputs.arrays import (
     to_device,
 )
 from jaxnp._inputs.narrowing import aligned_empty, exact_parts, is_too_fine, too_fine_error
+from jaxnp._inputs.options import devices
 from jaxnp._inputs.origin import Origin, centre_columns
 from jaxnp._numerics import order
+from jaxnp._numerics.devices import ONE_DEVICE, Devices
 from jaxnp._numerics.staging import is_traced
 
 
@@ -28,6 +31,7 @@ class Sample(eqx.Module):
     x: Float[Array, "d n"]
     y: Float[Array, "k n"]
     weights: Float[Array, " n"] | None
+    devices: Devices = eqx.field(static=True, default=ONE_DEVICE)  # for exact sums over the rows
 
     @property
     def size(self) -> int:
@@ -52,10 +56,12 @@ class Sample(eqx.Module):
         if self.weights is None:
             return self, valid
         x, y = jnp.where(finite, self.x, 0), jnp.where(finite, self.y, 0)
-        return Sample(x, y, jnp.where(finite & (w >= 0), w, 0)), valid
+        return Sample(x, y, jnp.where(finite & (w >= 0), w, 0), self.devices), valid
 
 
-def sample(x: Data, y: Data = None, weights: Data = None) -> tuple[Sample, Origin, Origin | None]:
+def sample(
+    x: Data, y: Data = None, weights: Data = None, mesh: Mesh | None = None
+) -> tuple[Sample, Origin, Origin | None]:
     """Convert, check and centre data. Returns it with the origins of `x` and of `y`.
 
     Pass `y=None` only where the estimator has no response.
@@ -66,7 +72,18 @@ def sample(x: Data, y: Data = None, weights: Data = None) -> tuple[Sample, Origi
     ys, y_origin = (xs[:0], None) if y is None else centre_columns(y, "y", live)
     if ys.shape[1] != xs.shape[1]:
         raise ValueError(f"x has {xs.shape[1]} rows, but y has {ys.shape[1]}.")
-    return to_device((Sample(xs, ys, w), x_origin, y_origin))  # pyright: ignore[reportArgumentType]
+    return to_device((Sample(xs, ys, w, devices(mesh)), x_origin, y_origin))  # pyright: ignore[reportArgumentType]
+
+
+def two_samples(a: Data, b: Data) -> tuple[Float[Array, "d m"], Float[Array, "d n"]]:
+    """Two samples of the same columns, one column a row, measured from one centre."""
+    first, origin = centre_columns(a, "a", None)
+    if len(as_columns(b, "b")) != len(first):
+        raise ValueError(f"b must have the {len(first)} column(s) that a has.")
+    second, _ = origin.centre(b, "b")
+    if min(first.shape[1], second.shape[1]) < 2:
+        raise ValueError("a and b must each have at least 2 rows.")
+    return to_device((first, second))
 
 
 def _weights(weights: Data) -> Float[AnyArray, " n"]:
@@ -121,19 +138,33 @@ def _sort_traced(column: Array, w: Array | None) -> tuple[Array, Array | None]:
     return (order.sort(column), None) if w is None else order.sort_with(column, w)
 
 
-def rows(data: Data) -> tuple[Float[Array, "n ..."], ...]:
-    """An array or a tuple of arrays as floats, uncentred and in their own shapes."""
+def rows(
+    data: Data, *, paired: bool = True, at_least: int = 2
+) -> tuple[Float[Array, "n ..."], ...]:
+    """An array or a tuple of arrays as floats, uncentred and in their own shapes.
+
+    Arrays that are not `paired` may differ in length, and may come in a list.
+    """
+    if not paired and isinstance(data, list) and all(hasattr(item, "__len__") for item in data):
+        data = tuple(data)
     if not isinstance(data, tuple):
-        return to_device((_uncentred(data, "data"),))
+        return to_device((uncentred(data, "data", at_least),))
     if not data:
         raise ValueError("data is an empty tuple; it needs at least one array.")
-    arrays = tuple(_uncentred(value, f"data[{i}]") for i, value in enumerate(data))
+    arrays = tuple(uncentred(value, f"data[{i}]", at_least) for i, value in enumerate(data))
     for i, array in enumerate(arrays):
-        check_length(array, f"data[{i}]", len(arrays[0]), "data[0]")
+        if paired and len(array) != len(arrays[0]):
+            raise ValueError(
+                f"data[{i}] has {len(array)} rows, but data[0] has {len(arrays[0])}. Separate "
+                'samples need scheme=jaxnp.resampling.Independent(), or kind="samples" in a test.'
+            )
     return to_device(arrays)
 
 
-def _uncentred(value: Data, name: str) -> Float[AnyArray, "n ..."]:
+def uncentred(
+    value: Data, name: str, at_least: int = 2, *, check_spread: bool = True
+) -> Float[AnyArray, "n ..."]:
+    """One array of finite floats in the working precision."""
     is_frame = hasattr(value, "columns")
     pieces = as_columns(value, name) if is_frame else [as_array(value, name)]
     if any(piece.dtype.kind in "Mm" for piece in pieces):
@@ -142,14 +173,17 @@ def _uncentred(value: Data, name: str) -> Float[AnyArray, "n ..."]:
             '`(t - t.min()) / np.timedelta64(1, "s")`.'
         )
     array = np.stack(pieces, 1) if is_frame else pieces[0]
-    if array.ndim == 0 or len(array) < 2:
-        raise ValueError(f"{name} must be an array of at least 2 rows, not of shape {array.shape}.")
+    if array.ndim == 0 or len(array) < at_least:
+        least = f"{at_least} row{'s' * (at_least > 1)}"
+        raise ValueError(
+            f"{name} must be an array of at least {least}, not of shape {array.shape}."
+        )
     if is_traced(array):
         return array.astype(float_dtype())
     reject(~np.isfinite(array), name, "missing or infinite", "drop those rows")
     with np.errstate(over="ignore"):
         narrow = array.astype(float_dtype())
     reject(np.isinf(narrow), name, "huge", f"{narrow.dtype} overflows, so enable float64")
-    if is_too_fine(array, len(array) ** -0.5):  # the standard error of a mean
+    if check_spread and is_too_fine(array, len(array) ** -0.5):  # the standard error of a mean
         raise too_fine_error(name)
     return narrow

@@ -38,12 +38,17 @@ def to_blocks(items: Any, size: int) -> Any:
     """Split the leading axis into equal blocks of about `size`, repeating the last item."""
     n = _length(items)
     size = block_length(n, size)
-    n_blocks = -(-n // size)
+    return to_parts(items, -(-n // size), size)
+
+
+def to_parts(items: Any, count: int, size: int) -> Any:
+    """Split the leading axis into `count` parts of `size`, repeating the last item."""
+    missing = count * size - _length(items)
 
     def split(leaf: Any) -> Any:
-        if n_blocks * size > n:
-            leaf = jnp.concatenate([leaf, jnp.repeat(leaf[-1:], n_blocks * size - n, axis=0)])
-        return leaf.reshape(n_blocks, size, *leaf.shape[1:])
+        if missing:
+            leaf = jnp.concatenate([leaf, jnp.repeat(leaf[-1:], missing, axis=0)])
+        return leaf.reshape(count, size, *leaf.shape[1:])
 
     return jax.tree.map(split, items)
 

@@ -22,7 +22,9 @@ def _mirror_negatives(bits: Int[Array, "..."]) -> Int[Array, "..."]:
     return jnp.where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits)
 
 
-def _integer_keys(values: Float[Array, "..."]) -> Int[Array, "..."]:
+def _integer_keys(values: Real[Array, "..."]) -> Int[Array, "..."]:
+    if jnp.issubdtype(values.dtype, jnp.integer):
+        return values
     values = lax.stop_gradient(jnp.where(jnp.isnan(values), jnp.nan, values))
     return _mirror_negatives(lax.bitcast_convert_type(values, f"int{8 * values.dtype.itemsize}"))
 
@@ -40,7 +42,7 @@ def _(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
     return primals[0][order], tangents[0][order]
 
 
-def argsort(values: Float[Array, " n"]) -> Int[Array, " n"]:
+def argsort(values: Real[Array, " n"]) -> Int[Array, " n"]:
     """The stable permutation that sorts the values."""
     keys, rows = _integer_keys(values), jnp.arange(len(values), dtype=jnp.int32)
     if keys.dtype != jnp.int32 or jax.default_backend() != "cpu":

@@ -25,6 +25,12 @@ def sqrt(a: Float[Array, "..."]) -> Float[Array, "..."]:
     return jnp.where(a <= 0, 0, jnp.sqrt(jnp.where(a <= 0, 1, a)))
 
 
+def norm(a: Float[Array, "..."], axis: int) -> Float[Array, "..."]:
+    """The Euclidean length, even where the squares would overflow or vanish."""
+    unit = lax.stop_gradient(jnp.abs(a).max(axis, keepdims=True))
+    return unit.squeeze(axis) * sqrt((divide(a, unit) ** 2).sum(axis))
+
+
 def log(a: Float[Array, "..."]) -> Float[Array, "..."]:
     """The log of the positive part."""
     return jnp.where(a <= 0, -jnp.inf, jnp.log(jnp.where(a <= 0, 1, a)))

@@ -2,13 +2,15 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar, cast
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.core import Tracer
 from jax.custom_derivatives import SymbolicZero
+from jax.sharding import PartitionSpec, auto_axes, get_abstract_mesh, use_abstract_mesh
 from jaxtyping import Array, Bool
 
 P = ParamSpec("P")
@@ -38,11 +40,27 @@ def compiled(*static: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
         @functools.wraps(function)
         def precise(*args: P.args, **kwargs: P.kwargs) -> T:
             with jax.default_matmul_precision("highest"):
-                return function(*args, **kwargs)
+                return _placed_automatically(function, args, kwargs)
 
         return jax.jit(precise, static_argnames=static)
 
     return decorate
+
+
+def _placed_automatically(function: Callable[..., T], args: Any, kwargs: Any) -> T:
+    """Call a function whose sorts, slices and gathers JAX cannot type on explicit mesh axes."""
+    arrays, rest = eqx.partition((args, kwargs), lambda leaf: isinstance(leaf, Tracer))
+    meshes = [get_abstract_mesh(), *(jax.typeof(a).sharding.mesh for a in jax.tree.leaves(arrays))]
+    mesh = next((mesh for mesh in meshes if mesh.explicit_axes), None)
+    if mesh is None:
+        return function(*args, **kwargs)
+
+    def call(arrays: Any) -> T:
+        args, kwargs = eqx.combine(arrays, rest)
+        return function(*args, **kwargs)
+
+    with use_abstract_mesh(mesh):
+        return cast(T, auto_axes(call, out_sharding=PartitionSpec())(arrays))
 
 
 @jax.custom_batching.custom_vmap
@@ -64,6 +82,18 @@ def repair_if(needed: Bool[Array, ""], repair: Callable[[T], T], value: T) -> T:
     if not is_traced(needed):
         return repair(value) if needed else value
     return jax.lax.cond(_anywhere_in_batch(needed), repair, lambda kept: kept, value)
+
+
+def stored(array: Array) -> Array:
+    """An array that is computed into memory before a gather or a broadcast reads it.
+
+    On a CPU, XLA would compute each entry where it is read, without vector instructions, and it
+    ignores `optimization_barrier`. It cannot fuse across a branch, even one that is never taken.
+    """
+    if jax.default_backend() != "cpu":
+        return array
+    first = jax.lax.stop_gradient(array.ravel()[0]).astype(np.float32)
+    return repair_if(jnp.floor(first / 2) > first / 2, lambda array: array + array, array)
 
 
 def jvp_of_changed(function: Callable[[Any], T], primal: Any, tangent: Any) -> T:

@@ -1,18 +1,20 @@
 """Kernel density estimation."""
 
+import dataclasses
 import math
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.sharding import Mesh
 from jaxtyping import Array, Float, Key
 
 from jaxnp import _inputs
 from jaxnp._bandwidth.fit import KernelFit, bandwidth_fields
 from jaxnp._bandwidth.rows import total_weight, usable
 from jaxnp._derivatives import Derivative, Partials, partials
-from jaxnp._inputs import AnyArray, Data, Sample
+from jaxnp._inputs import AnyArray, Data
 from jaxnp._leakage import refuse_copied_rows
 from jaxnp._numerics import safe
 from jaxnp._numerics.staging import compiled, is_traced
@@ -38,6 +40,7 @@ def kde(
     weights: Data = None,
     bounds: Any = None,
     method: str = "auto",
+    mesh: Mesh | None = None,
 ) -> "KernelDensity":
     """Estimate a density by the weighted mean of K((x_i - x) / h) / h, a product over columns.
 
@@ -51,6 +54,7 @@ def kde(
         bounds: `(low, high)` with None for an open end, or one such pair for each column. Mass
             that would fall outside is reflected back in.
         method: "auto" may bin large data, within 1e-4 of "exact".
+        mesh: Devices to share the sums that visit every row, in tuning too. Static.
 
     >>> import jaxnp
     >>> fit = kde(jaxnp.datasets.old_faithful()[0])
@@ -59,14 +63,13 @@ def kde(
 
     Reference: Wand and Jones (1995), Kernel Smoothing.
     """
-    data, origin, _ = _inputs.sample(x, None, weights)
+    data, origin, _ = _inputs.sample(x, None, weights, mesh)
     method = _inputs.choice(method, "method", ("auto", "exact"))
     kernels = per_column(kernel, data.dimension)
     support = _support.support_of(bounds, data, origin)
     if bounds is not None and is_traced(support, data):
-        data = Sample(
-            jnp.where(_support.contains(support, data.x), data.x, jnp.nan), data.y, data.weights
-        )
+        inside = _support.contains(support, data.x)
+        data = dataclasses.replace(data, x=jnp.where(inside, data.x, jnp.nan))
     fields = bandwidth_fields(bandwidth, rules(kernels, support), data, origin, method)
     return KernelDensity(data, origin, kernels, method, support=support, **fields)
 
@@ -138,7 +141,7 @@ class KernelDensity(KernelFit):
         x = _support.clip(self.support, data.x)
         kept = self._bumps.kept_mass(x)
         w = data.w / kept if isinstance(kept, jax.Array) else data.weights
-        return Source(x, w), total_weight(data)
+        return Source(x, w, devices=data.devices), total_weight(data)
 
     def _inside(self, evaluate: Any, queries: Float[AnyArray, "d m"], outside: float = 0) -> Any:
         """`evaluate(queries)` within the bounds, and `outside` beyond them."""
@@ -254,7 +257,7 @@ def _cv_score(fit: KernelDensity) -> Array:
 @compiled("wanted", "shape")
 def _standard_error(fit: KernelDensity, queries: AnyArray, wanted: Partials, shape: Shape) -> Array:
     bumps, (source, total), w = fit._bumps, fit._rows(), usable(fit.data).w
-    source, squares = Source(source.x, w, [w]), (w**2).sum()
+    source, squares = source._replace(weights=w, factors=[w]), (w**2).sum()
 
     def variance(near: Neighbours) -> Float[Array, " o"]:
         kept = bumps.kept_mass(near.query[:, None] + jnp.stack(near.offsets))

@@ -8,6 +8,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.sharding import Mesh
 from jaxtyping import Array, Float
 
 from jaxnp import _inputs
@@ -33,6 +34,7 @@ def local_polynomial(
     kernel: KernelSpec = "gaussian",
     weights: Data = None,
     method: str = "auto",
+    mesh: Mesh | None = None,
 ) -> "LocalPolynomial":
     """Fit at each x the polynomial p that minimises sum w_i K((x_i - x) / h) (y_i - p(x_i))^2.
 
@@ -47,6 +49,7 @@ def local_polynomial(
         kernel: A name, a `jaxnp.kernels.Kernel`, or a tuple with one for each column.
         weights: One for each row; 0 leaves a row out.
         method: "auto" may bin large data, within 1e-4 of "exact".
+        mesh: Devices to share the sums that visit every row, in tuning too. Static.
 
     >>> import jaxnp
     >>> fit = local_polynomial(*jaxnp.datasets.motorcycle())
@@ -57,7 +60,7 @@ def local_polynomial(
     """
     if y is None:
         raise ValueError("y must be an array of responses, not None.")
-    data, origin, y_origin = _inputs.sample(x, y, weights)
+    data, origin, y_origin = _inputs.sample(x, y, weights, mesh)
     assert y_origin is not None
     degree = _inputs.count(degree, "degree")
     method = _inputs.choice(method, "method", ("auto", "exact"))
@@ -85,6 +88,7 @@ def nadaraya_watson(
     kernel: KernelSpec = "gaussian",
     weights: Data = None,
     method: str = "auto",
+    mesh: Mesh | None = None,
 ) -> "LocalPolynomial":
     """The kernel-weighted mean of y: `local_polynomial` of degree 0.
 
@@ -92,7 +96,14 @@ def nadaraya_watson(
     2.0
     """
     return local_polynomial(
-        x, y, degree=0, bandwidth=bandwidth, kernel=kernel, weights=weights, method=method
+        x,
+        y,
+        degree=0,
+        bandwidth=bandwidth,
+        kernel=kernel,
+        weights=weights,
+        method=method,
+        mesh=mesh,
     )
 
 

@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool, Float
 
 from jaxnp._bandwidth.rows import extremes, total_weight
 from jaxnp._inputs import Sample
-from jaxnp._numerics.blocks import block_size, from_blocks, map_blocks, repair_where, to_blocks
+from jaxnp._numerics.blocks import block_size, from_blocks, repair_where, to_blocks
 from jaxnp._numerics.sums import grid, nearest, tree, windows
 from jaxnp._numerics.sums.exact import Neighbours, Source, all_rows
 from jaxnp.kernels._product import Kernels, all_gaussian, polynomial_degree, product
@@ -63,7 +63,7 @@ def map_fits(
         return read(fit_window(window, near, k), near)
 
     def every_row() -> Any:
-        return map_blocks(exactly, items, block_size(n))
+        return data.devices.map(exactly, items, block_size(n))
 
     can_bin, degree = auto and all_gaussian(window.kernels), polynomial_degree(window.kernels)
     on_grid = not factors and grid.worthwhile(d, n, m) and (d == 1 or window.degree <= 2)

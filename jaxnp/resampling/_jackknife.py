@@ -1,56 +1,115 @@
-"""The jackknife behind BCa's acceleration, in time linear in the number of rows."""
+"""The jackknife."""
 
-import math
+from collections.abc import Callable
 from typing import Any
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Int, Key
+import numpy as np
+from jax.sharding import Mesh
 
-from jaxnp._numerics import order
-from jaxnp._numerics.blocks import map_blocks
-from jaxnp._numerics.staging import compiled
-from jaxnp.resampling._statistic import Observed, Statistic
+from jaxnp import _inputs
+from jaxnp._inputs import Data
+from jaxnp._numerics import safe
+from jaxnp._numerics.staging import compiled, is_traced
+from jaxnp.resampling._columns import to_columns, to_row, to_tree
+from jaxnp.resampling._deletions import jackknives
+from jaxnp.resampling._progress import Progress
+from jaxnp.resampling._runner import Runner, void_if_faulty
+from jaxnp.resampling._schemes import IID, Arrays, Cluster, Independent, Scheme
+from jaxnp.resampling._source import Source
+from jaxnp.resampling._statistic import Statistic, observe, traced_statistic
 
-_ALWAYS_EXACT = 512
+_MOST_WORK = 10**10  # replicates times rows
 
 
-def group_size(n: int, n_resamples: int) -> int:
-    """How many rows to leave out at a time.
+class JackknifeResult(eqx.Module):
+    """What `jackknife` returns. Every summary has the structure and shapes of the statistic.
 
-    With m random groups the acceleration is off by about 0.4 / m. Near m = 6 sqrt(n_resamples),
-    that moves the end of a 95% interval by a tenth of its Monte Carlo error.
+    Attributes:
+        estimate: The statistic t of the data.
+        replicates: Its value t_i without each of the m rows or clusters, along a leading axis.
+            Clusters are in order of first appearance, and separate samples follow one another.
+        standard_error: The root of (m - 1) / m sum (t_i - mean)^2, added over the samples.
+        bias: (m - 1) (mean - t), added over the samples.
     """
-    return 1 if n <= _ALWAYS_EXACT else math.ceil(n / (6 * math.sqrt(n_resamples)))
+
+    estimate: Any
+    replicates: Any
+    standard_error: Any
+    bias: Any
 
 
-@compiled("batch_size")
-def leave_rows_out(observed: Observed, shorter: Statistic | None, batch_size: int) -> Any:
-    """The statistic without each row in turn. The rows form needs it traced for n - 1 rows."""
-    n, data = observed.statistic.size, observed.statistic.data
+def jackknife(
+    statistic: Callable[..., Any],
+    data: Data,
+    *,
+    scheme: Scheme = IID(),  # noqa: B008 (a scheme is immutable)
+    batch_size: int | None = None,
+    mesh: Mesh | None = None,
+    progress: Progress = "auto",
+) -> JackknifeResult:
+    """The standard error and bias of a smooth statistic, by leaving out each row in turn.
 
-    def without(row: Int[Array, ""]) -> Any:
-        if shorter is None:
-            return observed.on_weights((jnp.arange(n) != row).astype(data[0].dtype))
-        others = jnp.arange(n - 1)
-        return shorter(*(array[others + (others >= row)] for array in data))
+    It is inconsistent for a median or any other quantile, and takes time quadratic in n, so it
+    refuses more than 100,000 rows. The bias multiplies rounding by n, so an eager call computes in
+    float64; a traced one in float32 gives NaN for a summary that rounding would decide.
 
-    return map_blocks(without, jnp.arange(n), batch_size)
+    Args:
+        statistic, data, batch_size, mesh, progress: As in `bootstrap`.
+        scheme: `IID()`; `Independent()` for separate samples; or `Cluster(labels)` to leave out
+            whole clusters.
 
-
-@compiled("size", "batch_size")
-def swap_groups_out(observed: Observed, key: Key[Array, ""], size: int, batch_size: int) -> Any:
-    """The statistic with each random group of rows in turn replaced by a copy of the first group.
-
-    To first order that is leaving the group out, plus a constant that centring removes. Unlike
-    leaving it out it keeps the number of rows, and with it the work that resamples share.
+    >>> result = jackknife(jnp.var, [1, 2, 3, 6])
+    >>> round(float(result.estimate - result.bias), 4)  # the unbiased variance
+    4.6667
     """
-    n = observed.statistic.size
-    # The last number that `replicate` could reach, so no resample has this key.
-    noise = jax.random.uniform(jax.random.fold_in(key, jnp.uint32(2**32 - 1)), (n,), jnp.float32)
-    groups = jnp.resize(order.argsort(noise), (-(-n // size), size))
+    if not isinstance(scheme, IID | Independent | Cluster):
+        raise ValueError(f"scheme must be IID(), Independent() or Cluster(labels), not {scheme!r}.")
+    if is_traced(scheme):
+        raise ValueError("labels decide the number of replicates, so they must not be traced.")
+    run = Runner.of(batch_size, mesh, progress)
+    traced = _traced(statistic, _inputs.rows(data, paired=scheme.paired), scheme, run)
+    n = sum(map(len, traced.data[: 1 if scheme.paired else None]))
+    if n * (scheme.clusters.capacity if isinstance(scheme, Cluster) else n) > _MOST_WORK:
+        raise ValueError(
+            f"data has too many rows for a jackknife ({n:,}): replicates times rows may be at most "
+            f"{_MOST_WORK:.0e}. Use jaxnp.influence or jaxnp.bootstrap, whose time is linear."
+        )
+    if is_traced(traced) or jax.config.jax_enable_x64:  # pyright: ignore[reportAttributeAccessIssue]
+        return _jackknife(statistic, traced, scheme, run)
+    with jax.enable_x64(True):
+        traced = _traced(statistic, _inputs.rows(data, paired=scheme.paired), scheme, run)
+        result = jax.device_get(_jackknife(statistic, traced, scheme, run))
+    return _inputs.to_device(jax.tree.map(lambda leaf: leaf.astype(np.float32), result))
 
-    def without(group: Int[Array, " size"]) -> Any:
-        return observed.on_rows(jnp.arange(n, dtype=jnp.int32).at[group].set(groups[0]))
 
-    return map_blocks(without, groups, batch_size)
+def _traced(function: Callable[..., Any], data: Arrays, scheme: Scheme, run: Runner) -> Statistic:
+    layout = Source.of(scheme._prepared(data)).layout(jax.random.key(0), data, scheme)
+    with run.tracing():
+        return traced_statistic(function, data, layout._replace(copies_rows=False))
+
+
+def _jackknife(
+    function: Callable[..., Any], statistic: Statistic, scheme: Scheme, run: Runner
+) -> JackknifeResult:
+    observed = observe(statistic)
+    samples = [found.values for found in jackknives(function, observed, scheme, run, None)]
+    return void_if_faulty(statistic.data, (), _summarise(observed.estimate, samples))
+
+
+@compiled()
+def _summarise(estimate: Any, samples: list[Any]) -> JackknifeResult:
+    centre = to_row(estimate)
+    changes = [to_columns(sample) - centre for sample in samples]
+    bias = jnp.stack([(len(change) - 1) * change.mean(0) for change in changes]).sum(0)
+    terms = [(change - change.mean(0)) * (1 - 1 / len(change)) ** 0.5 for change in changes]
+    error = safe.norm(jnp.concatenate(terms), 0)
+
+    count, rounding = sum(map(len, changes)), jnp.finfo(centre.dtype).eps * jnp.abs(centre)
+    if centre.dtype == jnp.float32:
+        bias = jnp.where((count * rounding < 0.01 * error) | (error == 0), bias, jnp.nan)
+        error = jnp.where((count**0.5 * rounding < 0.1 * error) | (error == 0), error, jnp.nan)
+    replicates = jax.tree.map(lambda *leaves: jnp.concatenate(leaves), *samples)
+    return JackknifeResult(estimate, replicates, to_tree(error, estimate), to_tree(bias, estimate))

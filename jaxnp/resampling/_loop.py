@@ -7,27 +7,31 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Key, UInt32
 
-from jaxnp._numerics.blocks import map_blocks
-
-
-def threefry_key(key: Key[Array, ""]) -> Key[Array, ""]:
-    """A key of JAX's default kind: some others draw different numbers under `vmap`."""
-    if jax.random.key_impl(key) == "threefry2x32":
-        return key
-    return jax.random.wrap_key_data(jax.random.bits(key, (2,), jnp.uint32), impl="threefry2x32")
+from jaxnp._numerics.devices import ONE_DEVICE, Devices
+from jaxnp._numerics.draws import threefry_key
 
 
 def replicate(
-    draw: Callable[[Key[Array, ""]], Any],
-    key: Key[Array, ""],
+    draw: Callable[..., Any],
+    key: Key[Array, ""] | None,
     n_resamples: int,
     batch_size: int,
     first: UInt32[Array, ""] | int = 0,
+    devices: Devices = ONE_DEVICE,
+    *common: Any,
 ) -> Any:
-    """Stack `draw(fold_in(key, i))` for `n_resamples` numbers from `first`, `batch_size` at a time.
+    """`draw(fold_in(key, i))`, or with no key `draw(i)`, for `n_resamples` numbers from `first`.
 
-    A replicate depends on its number alone, so the batch size changes no result.
+    Each device takes `batch_size` at a time. A replicate depends on its number alone, so neither
+    the batch size nor the devices change a result. `draw` is also passed the `common` arrays.
     """
-    key = threefry_key(key)
     numbers = jnp.arange(n_resamples, dtype=jnp.uint32) + jnp.asarray(first, jnp.uint32)
-    return map_blocks(lambda i: draw(jax.random.fold_in(key, i)), numbers, batch_size)
+    if key is None:
+        return devices.map(draw, numbers.astype(jnp.int32), batch_size, *common)
+    keys = jax.vmap(jax.random.fold_in, (None, 0))(threefry_key(key), numbers)
+    return devices.map(
+        lambda words, *rest: draw(jax.random.wrap_key_data(words, impl="threefry2x32"), *rest),
+        jax.random.key_data(keys),
+        batch_size,
+        *common,
+    )

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal, jaxprs_in_params
+from jax.sharding import AbstractMesh, get_abstract_mesh, use_abstract_mesh
 from jaxtyping import Array
 
 from jaxnp.resampling._fingerprint import describe, freeze
@@ -28,6 +29,14 @@ ELEMENTWISE = frozenset(
     select_n sign sin sqrt square stop_gradient sub tan tanh xor""".split()  # noqa: SIM905
 )
 _FUSIBLE = ELEMENTWISE | {"broadcast_in_dim", "iota", "reshape", "slice", "squeeze", "transpose"}
+_NO_MESH = AbstractMesh((), ())
+_WITHOUT_SLOPES = ("custom_vjp_call", "io_callback", "pure_callback")
+_UNTRACEABLE = (
+    jax.errors.ConcretizationTypeError,
+    jax.errors.NonConcreteBooleanIndexError,
+    jax.errors.TracerArrayConversionError,
+    jax.errors.TracerIntegerConversionError,
+)
 
 
 class Step(NamedTuple):
@@ -46,9 +55,12 @@ class Step(NamedTuple):
         return self.equation.params
 
     def apply(self, *operands: Any) -> Sequence[Array]:
-        primitive = self.equation.primitive
-        with self.equation.ctx.manager:
-            result = primitive.bind(*operands, **primitive.get_bind_params(self.params))
+        primitive, mesh = self.equation.primitive, get_abstract_mesh()
+        # A step can run on other devices than those it was traced for.
+        hints = () if self.name == "sharding_constraint" else ("out_sharding", "sharding")
+        params = self.params | {name: None for name in hints if name in self.params}
+        with self.equation.ctx.manager, use_abstract_mesh(mesh):
+            result = primitive.bind(*operands, **primitive.get_bind_params(params))
         return result if primitive.multiple_results else [result]
 
 
@@ -97,6 +109,16 @@ class Program:
     def output_shapes(self) -> list[tuple[int, ...]]:
         return [self.types[slot].shape for slot in self.outputs]
 
+    @property
+    def has_slopes(self) -> bool:
+        """Whether JAX can differentiate every step in forward mode."""
+        equations = _nested_equations(step.equation for step in self.steps)
+        return not any(equation.primitive.name in _WITHOUT_SLOPES for equation in equations)
+
+    def start(self, arguments: Sequence[Any], closure: Sequence[Any]) -> Values:
+        """The slots that a run starts from."""
+        return dict(zip(self.arguments + self.constants, [*arguments, *closure], strict=True))
+
     def run(self, known: Values, replacements: Mapping[int, Replacement]) -> Values:
         """Fill every slot. `replacements` stand in for steps, by position; known ones are skipped.
 
@@ -143,8 +165,15 @@ class Program:
     def footprint(self, varying: set[int]) -> int:
         """The size of the largest array that depends on the varying slots."""
         equations = (step.equation for step in self.steps if varying.intersection(step.outputs))
-        types = [*(self.types[slot] for slot in varying), *_nested_types(equations)]
-        return max(math.prod(getattr(aval, "shape", ())) for aval in types)
+        types = [
+            *(self.types[slot] for slot in varying),
+            *(
+                variable.aval
+                for inner in _nested_equations(equations)
+                for variable in inner.outvars
+            ),
+        ]
+        return max([1, *(math.prod(getattr(aval, "shape", ())) for aval in types)])
 
     def _slot(self, aval: Any) -> int:
         self.types.append(aval)
@@ -177,17 +206,25 @@ class Program:
 
 
 def trace(
-    function: Callable[..., Any], arguments: Sequence[Any], owner: Callable[..., Any]
+    function: Callable[..., Any], arguments: Sequence[Any], owner: Callable[..., Any], name: str
 ) -> tuple[Program, list[Any]]:
     """The program of `function`, which wraps the user's `owner`, and the arrays it closes over."""
-    with jax.default_matmul_precision("highest"):
-        jaxpr, shapes = jax.make_jaxpr(function, return_shape=True)(*arguments)
+    try:
+        with jax.default_matmul_precision("highest"), use_abstract_mesh(_NO_MESH):
+            jaxpr, shapes = jax.make_jaxpr(function, return_shape=True)(*arguments)
+    except _UNTRACEABLE as error:
+        raise ValueError(
+            f"{name} cannot be traced by JAX: it reads the values of its arguments in Python or "
+            "NumPy. Write it with jax.numpy, as in `jnp.median(x)` for `np.median(x)`, "
+            "`jnp.where(a > b, a, b)` for `a if a > b else b`, and `jnp.mean(x, where=x > 0)` for "
+            "`x[x > 0].mean()`. JAX's error, above, shows the line."
+        ) from error
     closure: list[Any] = []
     return Program(jaxpr, jax.tree.structure(shapes), owner, closure), closure
 
 
-def _nested_types(equations: Iterable[JaxprEqn]) -> Iterator[Any]:
+def _nested_equations(equations: Iterable[JaxprEqn]) -> Iterator[JaxprEqn]:
     for equation in equations:
-        yield from (variable.aval for variable in equation.outvars)
+        yield equation
         for jaxpr in jaxprs_in_params(equation.params):
-            yield from _nested_types(jaxpr.eqns)
+            yield from _nested_equations(jaxpr.eqns)

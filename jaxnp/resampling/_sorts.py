@@ -7,7 +7,7 @@ drawn. Medians, quantiles and trimmed means all take this route, with the values
 
 import functools
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -33,13 +33,13 @@ class _Ranked(NamedTuple):
 
 
 class Sorts:
-    """The steps of a program that concern sorting, and what to run in their place."""
+    """The steps of a program that sort the rows of one sample, and what to run in their place."""
 
-    def __init__(self, program: Program, resampled: list[int]) -> None:
+    def __init__(self, program: Program, resampled: list[int], varying: set[int]) -> None:
         self._program = program
         self._makers = {slot: step for step in program.steps for slot in step.outputs}
-        self._by_row = self._functions_of_rows(resampled)
-        self._sorts = {i: s for i, s in enumerate(program.steps) if self._is_float_sort(s)}
+        self._by_row = self._functions_of_rows(resampled, varying)
+        self._sorts = _float_sorts(program)
         sources = {i: self._source(step) for i, step in self._sorts.items()}
         self._sources = {i: slot for i, slot in sources.items() if slot is not None}
         # A quantile first looks for NaN, which takes as long as the rest.
@@ -50,14 +50,15 @@ class Sorts:
             if step.inputs[0] in self._by_row
         }
 
+    @property
+    def needed(self) -> list[int]:
+        """The slots that `prepare` reads."""
+        return [*self._sources.values(), *self._searches.values()]
+
     def prepare(self, observed: Values) -> tuple[dict[int, _Ranked], dict[int, Array]]:
-        """What `on_rows` needs from the run on the observed data."""
+        """What `on_rows` needs from their values at every row of the sample."""
         ranked = {slot: _rank(observed[slot]) for slot in self._sources.values()}
         return ranked, {i: observed[slot] for i, slot in self._searches.items()}
-
-    def on_anything(self) -> dict[int, Replacement]:
-        """Replacements that suit any arguments: a faster sort."""
-        return {i: functools.partial(_faster_sort, step) for i, step in self._sorts.items()}
 
     def on_rows(
         self, prepared: tuple[dict[int, _Ranked], dict[int, Array]], rows: Int[Array, " n"]
@@ -67,7 +68,7 @@ class Sorts:
         counts = {
             slot: count_rows(take_rows(r.places, rows), r.values.size) for slot, r in ranked.items()
         }
-        replacements = self.on_anything()
+        replacements: dict[int, Replacement] = {}
         for i, observed in flags.items():
             replacements[i] = functools.partial(_any_row, observed, rows)
         for i, slot in self._sources.items():
@@ -84,7 +85,7 @@ class Sorts:
     ) -> list[Array]:
         """The result of `sort`, or the entries of it that the step `pick` takes."""
         shape = self._shape(sort.outputs[0])
-        n = shape[0]
+        n, size = shape[0], math.prod(shape)
 
         def picked(array: Array) -> Array:
             array = jnp.broadcast_to(array, shape)
@@ -92,10 +93,10 @@ class Sorts:
 
         # Each column's counts add up to n, so one search serves the columns end to end.
         if pick:
-            ranks = jnp.arange(ordered.size, dtype=jnp.int32).reshape(-1, n).T.reshape(shape)
+            ranks = jnp.arange(size, dtype=jnp.int32).reshape(-1, n).T.reshape(shape)
             result = ordered[order.first_beyond(counts, picked(ranks))]
         else:
-            result = jnp.repeat(ordered, counts, total_repeat_length=ordered.size)
+            result = jnp.repeat(ordered, counts, total_repeat_length=size)
             result = result.reshape(-1, n).T.reshape(shape)
         if sort.inputs[0] in self._by_row:
             return [result]
@@ -105,12 +106,6 @@ class Sorts:
 
     def _shape(self, slot: int) -> tuple[int, ...]:
         return self._program.types[slot].shape
-
-    def _is_float_sort(self, step: Step) -> bool:
-        if step.name != "sort" or len(step.inputs) != 1:
-            return False
-        aval = self._program.types[step.inputs[0]]
-        return aval.dtype in (jnp.float32, jnp.float64) and aval.size > 0
 
     def _source(self, sort: Step) -> int | None:
         """The function of rows whose order a sort puts it in, if there is one."""
@@ -144,9 +139,9 @@ class Sorts:
             return False
         return 0 not in step.params["broadcast_dimensions"] or self._same_in_all_rows(*step.inputs)
 
-    def _functions_of_rows(self, resampled: list[int]) -> set[int]:
+    def _functions_of_rows(self, resampled: list[int], varying: set[int]) -> set[int]:
         """The slots whose i-th row depends on the data through its i-th row alone."""
-        varying, found = self._program.downstream(resampled), set(resampled)
+        found = set(resampled)
         for step in self._program.steps:
             if not found.intersection(step.inputs):
                 continue
@@ -165,6 +160,23 @@ class Sorts:
         if step.name not in _RESHAPES or (step.name == "reshape" and step.params["dimensions"]):
             return False
         return self._shape(step.outputs[0])[:1] == self._shape(step.inputs[0])[:1]
+
+
+def faster_sorts(program: Program) -> dict[int, Replacement]:
+    """Replacements that suit any arguments."""
+    return {i: functools.partial(_faster_sort, step) for i, step in _float_sorts(program).items()}
+
+
+def _float_sorts(program: Program) -> dict[int, Step]:
+    def of_floats(aval: Any) -> bool:
+        return aval.dtype in (jnp.float32, jnp.float64) and aval.size > 0
+
+    return {
+        i: step
+        for i, step in enumerate(program.steps)
+        if step.name == "sort" and len(step.inputs) == 1
+        if of_floats(program.types[step.inputs[0]])
+    }
 
 
 def _rank(array: Float[Array, "n ..."]) -> _Ranked:

@@ -1,68 +1,81 @@
 """A user's statistic, traced once and ready to be evaluated on resamples."""
 
 import inspect
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array
 
 from jaxnp._inputs import float_dtype
 from jaxnp._leakage import rows_are_copied
+from jaxnp._numerics.blocks import from_blocks, to_parts
 from jaxnp._numerics.staging import compiled
 from jaxnp.resampling._products import thin_products
-from jaxnp.resampling._program import Program, Replacement, Values, trace
+from jaxnp.resampling._program import Program, Values, trace
 from jaxnp.resampling._rows import count_rows, take_rows
-from jaxnp.resampling._sorts import Sorts
+from jaxnp.resampling._schemes import Arrays, Resample
+from jaxnp.resampling._sorts import Sorts, faster_sorts
+from jaxnp.resampling._source import Layout
 
-_UNTRACEABLE = (
-    jax.errors.ConcretizationTypeError,
-    jax.errors.NonConcreteBooleanIndexError,
-    jax.errors.TracerArrayConversionError,
-    jax.errors.TracerIntegerConversionError,
-)
+# Counting a row of the data costs about this many times less than sorting one of a resample.
+_SORT_COST = 16
 
 
 class Statistic(eqx.Module):
-    """A statistic with its data.
+    """A statistic, with the data that its resamples are drawn from.
 
-    In the rows form the program's arguments are the arrays of the data. In the weights form one
-    more follows, the weights.
+    In the rows form the program's arguments are the arrays of a resample. In the weights form they
+    are the data, and then the weights of each sample.
     """
 
-    data: tuple[Float[Array, "n ..."], ...]
+    data: Arrays
     closure: list[Any]
     program: Program = eqx.field(static=True)
-
-    @property
-    def size(self) -> int:
-        return len(self.data[0])
+    layout: Layout = eqx.field(static=True)
 
     @property
     def takes_weights(self) -> bool:
         return len(self.program.arguments) > len(self.data)
 
     @property
+    def shapes(self) -> list[tuple[int, ...]]:
+        """The shapes of the program's arguments."""
+        return [self.program.types[slot].shape for slot in self.program.arguments]
+
+    @property
+    def is_full_size(self) -> bool:
+        """Whether the program can run on the data as they are."""
+        return self.shapes[: len(self.data)] == [array.shape for array in self.data]
+
+    @property
     def varying(self) -> set[int]:
         """The slots of the program that change from one resample to the next."""
         arguments = self.program.arguments
-        return self.program.downstream(arguments[-1:] if self.takes_weights else arguments)
+        changing = [arguments[j] for j in self.layout.changing]
+        return self.program.downstream(arguments[len(self.data) :] or changing)
 
     @property
-    def sorts(self) -> Sorts:
-        return Sorts(self.program, [] if self.takes_weights else self.program.arguments)
+    def sorts(self) -> list[Sorts]:
+        """For each sample, the sorts that can be done once for all resamples."""
+        if self.takes_weights or self.layout.form != "rows":
+            return []
+        found = []
+        for sample in self.layout.samples:
+            pays = len(self.data[sample[0]]) <= _SORT_COST * self.layout.sizes[sample[0]]
+            slots = [self.program.arguments[j] for j in sample] * pays
+            found.append(Sorts(self.program, slots, self.varying))
+        return found
 
-    def slots(self, *arguments: Array) -> Values:
-        """What the program starts from."""
-        slots = self.program.arguments + self.program.constants
-        return dict(zip(slots, [*arguments, *self.closure], strict=True))
+    def values(self, arguments: Sequence[Array]) -> Values:
+        """All that the program computes from these arguments."""
+        known = self.program.start(arguments, self.closure)
+        return self.program.run(known, faster_sorts(self.program))
 
     def __call__(self, *arguments: Array) -> Any:
-        return self.program.result(
-            self.program.run(self.slots(*arguments), self.sorts.on_anything())
-        )
+        return self.program.result(self.values(arguments))
 
 
 class Observed(eqx.Module):
@@ -71,89 +84,135 @@ class Observed(eqx.Module):
     statistic: Statistic
     estimate: Any
     shared: Values
-    presorted: Any
+    presorted: list[Any]
 
-    def on_rows(self, rows: Int[Array, " n"]) -> Any:
-        """The statistic of the resample made of these rows."""
-        statistic = self.statistic
-        if statistic.takes_weights:
-            return self.on_weights(count_rows(rows, statistic.size).astype(float_dtype()))
-        known = statistic.slots(*(take_rows(array, rows) for array in statistic.data))
-        return self._run(known, statistic.sorts.on_rows(self.presorted, rows))
-
-    def on_weights(self, weights: Float[Array, " n"]) -> Any:
-        """A statistic in the weights form, at these weights."""
-        statistic = self.statistic
-        return self._run(statistic.slots(*statistic.data, weights), statistic.sorts.on_anything())
-
-    def _run(self, known: Values, replacements: dict[int, Replacement]) -> Any:
-        program = self.statistic.program
-        replacements |= thin_products(program, self.statistic.varying)
+    def on(self, resample: Resample) -> Any:
+        """The statistic of a resample, as `Source.draw` gives it."""
+        statistic, program = self.statistic, self.statistic.program
+        replacements = faster_sorts(program) | thin_products(program, statistic.varying)
+        for j, (sorts, presorted) in enumerate(zip(statistic.sorts, self.presorted, strict=True)):
+            replacements |= sorts.on_rows(presorted, resample.rows[j])  # pyright: ignore[reportOptionalSubscript]
+        known = program.start(_arguments(statistic, resample), statistic.closure)
         return program.result(program.run(known | self.shared, replacements))
 
 
+def _arguments(statistic: Statistic, resample: Resample) -> list[Array]:
+    data = statistic.data
+    if resample.weights is not None:
+        return [*data, resample.weights]
+    if resample.data is not None:
+        return [old if new is None else new for new, old in zip(resample.data, data, strict=True)]
+    rows: Any = resample.rows
+    if statistic.takes_weights:
+        counts = (count_rows(part, len(array)) for part, array in zip(rows, data, strict=False))
+        return [*data, *(count.astype(float_dtype()) for count in counts)]
+    return list(map(take_rows, data, rows * (len(data) // len(rows))))
+
+
 @compiled()
-def observe(statistic: Statistic) -> Observed:
-    """Evaluate the statistic on the data as they are."""
-    program, sorts = statistic.program, statistic.sorts
-    ones = [jnp.ones(statistic.size, statistic.data[0].dtype)] * statistic.takes_weights
-    values = program.run(statistic.slots(*statistic.data, *ones), sorts.on_anything())
+def observe(statistic: Statistic, original: Arrays | None = None) -> Observed:
+    """Evaluate the statistic on `original`, or by default on as much of its data as it takes."""
+    program, data, shapes = statistic.program, statistic.data, statistic.shapes
+    arguments = list(original or map(jnp.resize, data, shapes))
+    arguments += [jnp.ones(shape, float_dtype()) for shape in shapes[len(data) :]]
+    values = statistic.values(arguments)
     shared = {slot: values[slot] for slot in program.reusable(statistic.varying)}
-    return Observed(statistic, program.result(values), shared, sorts.prepare(values))
+    presorted = [
+        sorts.prepare(
+            values
+            if statistic.is_full_size and original is None
+            else _at_every_row(statistic, arguments, sample, sorts.needed)
+        )
+        for sorts, sample in zip(statistic.sorts, statistic.layout.samples, strict=False)
+    ]
+    return Observed(statistic, program.result(values), shared, presorted)
+
+
+def _at_every_row(
+    statistic: Statistic, arguments: list[Array], sample: tuple[int, ...], slots: list[int]
+) -> Values:
+    """Functions of single rows of a sample that has more rows than the program takes at once."""
+    if not slots:
+        return {}
+    n, size = len(statistic.data[sample[0]]), len(arguments[sample[0]])
+
+    def of_part(part: dict[int, Array]) -> Values:
+        values = statistic.values([part.get(j, other) for j, other in enumerate(arguments)])
+        return {slot: values[slot] for slot in slots}
+
+    parts = {j: statistic.data[j] for j in sample}
+    return from_blocks(jax.vmap(of_part)(to_parts(parts, -(-n // size), size)), n)
 
 
 def traced_statistic(
-    function: Callable[..., Any], data: tuple[Array, ...], n_rows: int | None = None
+    function: Callable[..., Any],
+    data: Arrays,
+    layout: Layout,
+    name: str = "statistic",
+    *,
+    counts: bool = True,
 ) -> Statistic:
-    """Trace `function` for `n_rows` rows of the data, all by default."""
-    weighted = _takes_weights(function, len(data))
-    n = len(data[0]) if n_rows is None else n_rows
-    types = [jax.ShapeDtypeStruct((n, *array.shape[1:]), array.dtype) for array in data]
-    types += [jax.ShapeDtypeStruct((n,), data[0].dtype)] * weighted
+    """Trace `function` for resamples of this layout.
+
+    Where it needs weights and the resamples are not `counts` of the data's rows, it gets ones.
+    """
+    wants = weights_parameter(function, len(data), name)
+    if layout.form == "weights" and wants is None:
+        raise ValueError(
+            f"{name} must have a parameter `weights`, since rows are weighted here and not copied. "
+            "For a mean, write `lambda x, weights: jnp.average(x, weights=weights)`; every jaxnp "
+            "estimator takes weights=."
+        )
+    weighted = layout.form == "weights" or (
+        wants == "required" and layout.form == "rows" and counts
+    )
+    sizes = tuple(map(len, data)) if weighted else layout.sizes
+    shapes = [(size, *array.shape[1:]) for size, array in zip(sizes, data, strict=True)]
+    weight_shapes = [(size,) for size in sizes[: 1 if layout.paired else None]]
 
     # A new wrapper each time, or JAX would reuse a trace whose globals have changed since.
     def statistic(*arrays: Array) -> Any:
-        result = function(*arrays[:-1], weights=arrays[-1]) if weighted else function(*arrays)
-        return _real_arrays(result)
+        if not weighted and wants != "required":
+            return _real_arrays(function(*arrays), name)
+        weights = arrays[len(data) :] or tuple(map(jnp.ones, weight_shapes))
+        result = function(*arrays[: len(data)], weights=weights[0] if layout.paired else weights)
+        return _real_arrays(result, name)
 
-    try:
-        with rows_are_copied(not weighted or rows_are_copied.value):
-            program, closure = trace(statistic, types, function)
-    except _UNTRACEABLE as error:
-        raise ValueError(
-            "statistic cannot be traced by JAX: it reads the values of its arguments in Python or "
-            "NumPy. Write it with jax.numpy, as in `jnp.median(x)` for `np.median(x)`, "
-            "`jnp.where(a > b, a, b)` for `a if a > b else b`, and `jnp.mean(x, where=x > 0)` for "
-            "`x[x > 0].mean()`. JAX's error, above, shows the line."
-        ) from error
-    return Statistic(data, closure, program)
+    types = [jax.ShapeDtypeStruct(s, float_dtype()) for s in shapes + weight_shapes * weighted]
+    with rows_are_copied((layout.copies_rows and not weighted) or rows_are_copied.value):
+        program, closure = trace(statistic, types, function, name)
+    return Statistic(data, closure, program, layout)
 
 
-def _takes_weights(function: Callable[..., Any], n_arrays: int) -> bool:
-    """Whether the function requires `weights`. Raises unless it can take the data."""
+def weights_parameter(
+    function: Callable[..., Any], n_arrays: int, name: str
+) -> Literal["required", "optional"] | None:
+    """Whether the function has a parameter `weights`. Raises unless it can take the data."""
+    if not callable(function):
+        raise ValueError(f"{name} must be a function of the data, not {type(function).__name__}.")
     try:
         signature = inspect.signature(function)
     except (TypeError, ValueError):
-        return False
+        return None
     parameter = signature.parameters.get("weights")
-    weighted = parameter is not None and parameter.default is parameter.empty
+    required = parameter is not None and parameter.default is parameter.empty
     try:
-        signature.bind(*range(n_arrays), **({"weights": None} if weighted else {}))
+        bound = signature.bind(*range(n_arrays), **({"weights": None} if required else {}))
     except TypeError as error:
         raise ValueError(
-            f"statistic cannot be called on the {n_arrays} array{'s' * (n_arrays > 1)} in data: "
+            f"{name} cannot be called on the {n_arrays} array{'s' * (n_arrays > 1)} in data: "
             f"{error}. Pass several arrays as a tuple, one for each parameter; a required "
             "parameter `weights` comes last and receives the counts of the rows."
         ) from None
-    return weighted
+    if required:
+        return "required"
+    return "optional" if parameter is not None and "weights" not in bound.arguments else None
 
 
-def _real_arrays(result: Any) -> Any:
+def _real_arrays(result: Any, name: str) -> Any:
     """The result as floats, so that counts and flags can be averaged and can be NaN."""
     leaves, structure = jax.tree.flatten(result)
     for leaf in leaves or [result]:
         if not eqx.is_array_like(leaf) or jnp.iscomplexobj(leaf):
-            raise ValueError(
-                f"statistic must return real numbers or a pytree of them, not {leaf!r}."
-            )
+            raise ValueError(f"{name} must return real numbers or a pytree of them, not {leaf!r}.")
     return structure.unflatten([jnp.asarray(leaf, float_dtype()) for leaf in leaves])

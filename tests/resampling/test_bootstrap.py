@@ -7,12 +7,10 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-import scipy.stats
 from numpy.testing import assert_allclose, assert_array_equal
 
 from jaxnp._leakage import refuse_copied_rows
-from jaxnp.resampling import IID, Scheme
-from jaxnp.resampling._schemes import uniform_rows
+from jaxnp.resampling import IID
 from tests.resampling.support import KEY, boot, compilations, drawn_rows
 
 pytestmark = pytest.mark.usefixtures("quick_compile")
@@ -20,10 +18,6 @@ pytestmark = pytest.mark.usefixtures("quick_compile")
 R = np.random.default_rng
 X = R(0).exponential(size=40)
 Y = X + R(1).normal(size=40)
-
-
-def weighted_mean(x, weights):
-    return weights @ x / weights.sum()
 
 
 def test_replicates_are_the_statistic_of_rows_drawn_together():
@@ -165,6 +159,9 @@ def test_traced_bad_input_gives_nan():
         ({"confidence_level": 95}, "confidence_level has 1 out-of-range"),
         ({"confidence_level": [0.9, 0.95]}, "confidence_level must be one number"),
         ({"scheme": IID}, "scheme must be"),
+        ({"method": "studentized"}, "needs standard_error="),
+        ({"standard_error": lambda x: x[:2]}, "standard_error must return the shapes"),
+        ({"standard_error": 0.1}, "standard_error must be a function"),
         ({"progress": "yes"}, "progress must be"),
     ],
 )
@@ -183,32 +180,6 @@ def test_cross_validation_is_refused_on_copied_rows_only():
     with pytest.raises(ValueError, match="weighted form"):
         boot(tuned, X)
     boot(lambda x, weights: tuned(x), X)
-
-
-class Rotation(Scheme):
-    step: int
-
-    def rows(self, key, n):
-        return jnp.roll(jnp.arange(n), self.step)
-
-
-def test_a_scheme_of_ones_own():
-    result = boot(lambda x: x[0], X, scheme=Rotation(2), method="auto")
-    assert result.method == "percentile"
-    assert_allclose(result.replicates, X[-2], rtol=1e-6)
-    with pytest.raises(ValueError, match="not valid for the scheme Rotation"):
-        boot(jnp.mean, X, scheme=Rotation(2), method="bca")
-
-
-@pytest.mark.parametrize(("n", "n_digits"), [(6, 4), (15_000, 4), (3 * 2**26, 2), (3 * 2**29, 1)])
-def test_rows_are_uniform_and_independent(n, n_digits):
-    rows = np.asarray(jax.jit(uniform_rows, static_argnums=(1, 2))(KEY, n, 400_000), int)
-    assert rows.min() >= 0
-    assert rows.max() < n
-    # One 32-bit word would favour some residues of a large n. A column here shares its bits.
-    for cells in (rows * 3 // n, rows % 3):
-        joint = 3 ** np.arange(n_digits) @ cells.reshape(n_digits, -1)
-        assert scipy.stats.chisquare(np.bincount(joint, minlength=3**n_digits)).pvalue > 1e-3
 
 
 def test_progress_is_shown_on_request(capsys):

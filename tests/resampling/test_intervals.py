@@ -1,5 +1,3 @@
-from types import SimpleNamespace
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,35 +5,22 @@ import pytest
 import scipy.stats
 from numpy.testing import assert_allclose, assert_array_equal
 
-from tests.resampling.support import boot, drawn_rows
+import jaxnp
+from jaxnp.resampling import Subsample
+from tests.resampling.support import (
+    DISTANCE,
+    SPEED,
+    boot,
+    compilations,
+    drawn_rows,
+    scipy_interval,
+    weighted_mean,
+)
 
 pytestmark = pytest.mark.usefixtures("quick_compile")
 
 R = np.random.default_rng
 X = R(0).exponential(size=40)
-
-# R's `cars`: Ezekiel (1930), "Methods of Correlation Analysis".
-# fmt: off
-SPEED = [
-    4, 4, 7, 7, 8, 9, 10, 10, 10, 11, 11, 12, 12, 12, 12, 13, 13, 13, 13, 14, 14, 14, 14, 15, 15,
-    15, 16, 16, 17, 17, 17, 18, 18, 18, 18, 19, 19, 19, 20, 20, 20, 20, 20, 22, 23, 24, 24, 24, 24,
-    25,
-]
-DISTANCE = [
-    2, 10, 4, 22, 16, 10, 18, 26, 34, 17, 28, 14, 20, 24, 28, 26, 34, 34, 46, 26, 36, 60, 80, 20,
-    26, 54, 32, 40, 32, 40, 50, 42, 56, 76, 84, 36, 46, 68, 32, 48, 52, 56, 64, 66, 54, 70, 92, 93,
-    120, 85,
-]
-# fmt: on
-
-
-def scipy_interval(statistic, x, replicates, **options):
-    """SciPy's interval from given replicates, with its own full jackknife."""
-    given = SimpleNamespace(bootstrap_distribution=np.asarray(replicates, float))
-    result = scipy.stats.bootstrap(
-        (x,), statistic, n_resamples=0, bootstrap_result=given, **options
-    )
-    return result.confidence_interval
 
 
 @pytest.mark.parametrize(
@@ -141,3 +126,88 @@ def test_bca_in_float64(float64):
     result = boot(jnp.var, X, method="bca")
     expected = scipy_interval(np.var, X, X[drawn_rows(40)].var(1))
     assert_allclose(jax.device_get(result.confidence_interval), expected, rtol=1e-12)
+
+
+def mean_error(x):
+    return x.std(0) / len(x) ** 0.5
+
+
+def test_studentized_intervals_with_the_error_in_any_form():
+    samples = X[drawn_rows(40)]
+    t = (samples.mean(1) - X.mean()) / mean_error(samples.T)
+    expected = X.mean() - mean_error(X) * np.quantile(t, [0.975, 0.025, 0.1])
+
+    def weighted(x, weights):
+        return (weighted_mean((x - weighted_mean(x, weights)) ** 2, weights) / 40) ** 0.5
+
+    for error in (mean_error, weighted, lambda x: jaxnp.influence(weighted_mean, x).standard_error):
+        result = boot(jnp.mean, X, method="studentized", standard_error=error)
+        assert_allclose(result.confidence_interval, expected[:2], rtol=1e-5)
+    assert_allclose(result.interval(0.9, alternative="less"), [-np.inf, expected[2]], rtol=1e-5)
+
+
+def test_studentized_subsamples_need_no_rate():
+    options = {"method": "studentized", "standard_error": mean_error}
+    results = [boot(jnp.mean, X, scheme=Subsample(10, rate), **options) for rate in (0.2, 1)]
+    assert_allclose(*(result.confidence_interval for result in results), rtol=1e-5)
+
+
+def test_resamples_without_spread_stay_in_the_tail():
+    options = {"method": "studentized", "standard_error": mean_error}
+    rare = boot(jnp.mean, np.arange(40) < 2, **options)
+    assert rare.n_failed == 0
+    assert np.isfinite(rare.confidence_interval.low)
+    assert rare.confidence_interval.high == np.inf
+    assert_array_equal(boot(jnp.mean, np.full(40, 0.5), **options).confidence_interval, 0.5)
+
+
+def test_another_interval_equals_a_new_run_and_compiles_nothing_for_a_level():
+    result = boot(jnp.var, X, method="bca")
+    for options in ({"confidence_level": 0.8}, {"method": "basic", "alternative": "less"}):
+        expected = boot(jnp.var, X, **{"method": "bca"} | options).confidence_interval
+        assert_array_equal(result.interval(**options), expected)
+    with compilations() as seen:
+        result.interval(0.7)
+    assert not seen
+
+
+def test_simultaneous_intervals():
+    table = np.c_[X, R(4).normal(size=40), np.ones(40)]
+    samples = table[drawn_rows(40), :2]
+    errors, estimate = samples.mean(1) - table[:, :2].mean(0), table.mean(0)
+    result = boot(lambda t: t.mean(0), table, standard_error=mean_error)
+
+    scale = np.r_[errors.std(0), 0]
+    margin = np.quantile(np.abs(errors / scale[:2]).max(1), 0.95) * scale
+    assert_allclose(
+        result.interval(simultaneous=True), [estimate - margin, estimate + margin], 1e-4
+    )
+    t = errors / mean_error(samples.swapaxes(0, 1))
+    lower = result.interval(0.9, method="studentized", alternative="greater", simultaneous=True)
+    assert_allclose(lower.low, estimate - np.quantile(t.max(1), 0.9) * mean_error(table), 1e-4)
+    assert np.isposinf(lower.high).all()
+
+
+def test_gradient_of_a_simultaneous_studentized_interval(float64):
+    @jax.jit
+    @jax.value_and_grad
+    def width(t):
+        table = jnp.c_[X**t, X]
+        result = boot(lambda t: t.mean(0), table, method="studentized", standard_error=mean_error)
+        return result.interval(simultaneous=True).high.sum() - result.confidence_interval.low[0]
+
+    assert_allclose(width(2.0)[1], (width(2 + 1e-7)[0] - width(2 - 1e-7)[0]) / 2e-7, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"method": "bca"}, "needs a jackknife"),
+        ({"method": "studentized"}, "needs standard_error="),
+        ({"method": "basic", "simultaneous": True}, "for a simultaneous interval"),
+        ({"confidence_level": 95}, "out-of-range"),
+    ],
+)
+def test_intervals_that_the_replicates_cannot_give(options, message):
+    with pytest.raises(ValueError, match=message):
+        boot(jnp.var, X).interval(**options)

@@ -4,12 +4,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from jax.extend.core import jaxprs_in_params
-from jax.interpreters.partial_eval import dce_jaxpr
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxnp
-from tests.resampling.support import boot, drawn_rows
+from tests.resampling.support import boot, drawn_rows, primitives_in_a_loop
 
 pytestmark = pytest.mark.usefixtures("quick_compile")
 
@@ -43,21 +41,8 @@ SORTED_AFRESH = {
 }
 
 
-def sorts_in_a_loop(statistic, data):
-    """Whether a sort whose result is used runs inside a loop."""
-
-    def search(jaxpr, looping):
-        return any(
-            (looping and equation.primitive.name == "sort")
-            or any(
-                search(inner, looping or equation.primitive.name == "scan")
-                for inner in jaxprs_in_params(equation.params)
-            )
-            for equation in jaxpr.eqns
-        )
-
-    traced = jax.make_jaxpr(lambda data: boot(statistic, data, batch_size=50).replicates)(data)
-    return search(dce_jaxpr(traced.jaxpr, [True] * len(traced.out_avals))[0], False)
+def sorts_in_a_loop(statistic, data, **options):
+    return "sort" in primitives_in_a_loop(statistic, data, **options)
 
 
 def test_sorting_statistics_agree_with_numpy():
@@ -73,6 +58,16 @@ def test_sorting_statistics_agree_with_numpy():
 def test_functions_of_rows_are_not_sorted_in_the_loop():
     assert not sorts_in_a_loop(lambda t: [f(jnp, t) for f in PRESORTED.values()], TABLE)
     assert sorts_in_a_loop(lambda t: SORTED_AFRESH["half"](jnp, t), TABLE)
+
+
+def test_separate_samples_are_each_sorted_once():
+    def statistic(a, b):
+        return a, b, jnp.median(a) - jnp.median(abs(b))
+
+    data, scheme = (TABLE[:, 0], TABLE[:401, 1]), jaxnp.resampling.Independent()
+    a, b, gaps = boot(statistic, data, scheme=scheme).replicates
+    assert_allclose(gaps, np.median(a, axis=1) - np.median(abs(b), axis=1), atol=1e-6)
+    assert not sorts_in_a_loop(statistic, data, scheme=scheme)
 
 
 def test_the_weights_form_sorts_once():

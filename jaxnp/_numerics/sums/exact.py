@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxnp._numerics.blocks import block_size, map_blocks, repair_where
+from jaxnp._numerics.blocks import block_size, repair_where
+from jaxnp._numerics.devices import ONE_DEVICE, Devices
 
 
 class Source(NamedTuple):
@@ -15,6 +16,7 @@ class Source(NamedTuple):
     x: Float[Array, "d n"]
     weights: Float[Array, " n"] | None  # None is all ones, which then need no memory
     factors: Sequence[Float[Array, " n"]] = ()
+    devices: Devices = ONE_DEVICE  # that share the queries of `over_rows`
 
     @property
     def payload(self) -> list[Float[Array, " n"]]:
@@ -43,7 +45,7 @@ def all_rows(source: Source, query: Float[Array, " d"]) -> Neighbours:
 def over_rows(visit: Visit, source: Source, queries: Float[Array, "d m"]) -> Any:
     """`visit` of each query with all rows, stacked along a leading axis."""
     size = block_size(source.x.shape[1])
-    return map_blocks(lambda query: visit(all_rows(source, query)), queries.T, size)
+    return source.devices.map(lambda query: visit(all_rows(source, query)), queries.T, size)
 
 
 def repair_by_rows(

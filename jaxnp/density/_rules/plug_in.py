@@ -41,7 +41,11 @@ class PlugIn(WithSupport):
         low = jnp.minimum(jnp.maximum(jnp.minimum(low, summary.gap / 2), finest), high)
 
         def solve(support: Support, rows: Rows, scale: Array, low: Array, high: Array) -> tuple:
-            marginal = pairs if d == 1 else pairs_of(rows, self.cells_in_reach, exact=pairs.exact)
+            marginal = (
+                pairs
+                if d == 1
+                else pairs_of(rows, self.cells_in_reach, pairs.devices, exact=pairs.exact)
+            )
             return _solve_the_equation(support, marginal, scale, low, high)
 
         solve = jax.jit(solve)  # so that columns alike are traced once
