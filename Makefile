@@ -19,9 +19,10 @@ lint: .venv/installed
 bench: .venv-bench/installed
 	.venv-bench/bin/python -m benchmarks $(CASE)
 
-# How often the confidence bands cover the true curve, by simulation.
+# How often the bands and the bootstrap's intervals cover the truth, by simulation.
 coverage: .venv/installed
 	.venv/bin/python -m benchmarks.coverage
+	.venv/bin/python -m benchmarks.intervals
 
 .venv/installed: EXTRAS = test,lint
 .venv-demo/installed: EXTRAS = plot

@@ -1,7 +1,7 @@
 """Time jaxnp against its peers, after checking that the answers agree.
 
-Each time is the fastest warm run in one second of repeats; a case with a target in seconds is timed
-on its first call. The exit status is 1 if a check fails, whatever the speed.
+Each time is the fastest warm run in three seconds of repeats; a case with a target in seconds is
+timed on its first call. The exit status is 1 if a check fails, whatever the speed.
 """
 
 import argparse
