@@ -27,6 +27,16 @@ RESPONSES = {
     ),
     "counts": (lambda x: np.exp(2 * np.sin(6 * x)), lambda r, m: r.poisson(m)),
     "binary": (lambda x: 1 / (1 + np.exp(3 - 6 * x)), lambda r, m: r.binomial(1, m)),
+    "rare events": (lambda x: 0.01 + 0.05 * x**2, lambda r, m: r.binomial(1, m)),
+    "sparse counts": (lambda x: np.exp(3 * np.sin(6 * x) - 1), lambda r, m: r.poisson(m)),
+    "zero-inflated losses": (
+        lambda x: -1e6 / (1 + np.exp(4 - 4 * x)),
+        lambda r, m: -1e6 * r.binomial(1, -m / 1e6) * r.gamma(2, 1 / 2, len(m)),
+    ),
+    "rare steps either way": (
+        lambda x: 0.1 * x - 0.04,
+        lambda r, m: r.binomial(1, m + 0.05) - r.binomial(1, 0.05, len(m)),
+    ),
 }
 LAWS = {
     "normal": (stats.Normal(), (-3, 3), None),
@@ -37,6 +47,16 @@ LAWS = {
     ),
     "bounded": (stats.make_distribution(stats.gamma)(a=1), (0, 4), (0, None)),
 }
+DECREASING = {
+    "exponential": stats.expon(),
+    "half-normal": stats.halfnorm(scale=1e-9),
+    "triangular": stats.triang(0, scale=1e9),
+    "heavy tail": stats.lomax(1.5),
+    "pole": stats.weibull_min(0.5),
+    "random weights": stats.expon(),
+    "importance weights": stats.expon(),
+}
+LEVELS = np.array([0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98])  # the quantiles of Grenander's points
 
 
 class Study(NamedTuple):
@@ -59,7 +79,7 @@ def regression(n: int, curve: str, noise: str, derivative: int) -> Study:
     return Study(name, fit, points, CURVES[curve][derivative](points), derivative)
 
 
-def other_response(n: int, name: str) -> Study:
+def other_response(n: int, name: str, derivative: int = 0) -> Study:
     mean, draw = RESPONSES[name]
 
     def fit(rng: np.random.Generator) -> Any:
@@ -67,7 +87,9 @@ def other_response(n: int, name: str) -> Study:
         return jaxnp.local_polynomial(x, draw(rng, mean(x)))
 
     points = np.linspace(0, 1, 101)
-    return Study(f"regression, {name}, n={n}", fit, points, mean(points))
+    truth = (mean(points + 1e-6) - mean(points - 1e-6)) / 2e-6 if derivative else mean(points)
+    name = f"{'slope' if derivative else 'regression'}, {name}, n={n}"
+    return Study(name, fit, points, truth, derivative)
 
 
 def distribution(n: int, name: str) -> Iterator[Study]:
@@ -96,6 +118,8 @@ def studies() -> Iterator[Study]:
         yield regression(n, curve, noise, derivative)
     for n, name in itertools.product(SIZES, RESPONSES):
         yield other_response(n, name)
+    for n in SIZES:
+        yield other_response(n, "binary", derivative=1)
     for n, name in itertools.product(SIZES, LAWS):
         yield from distribution(n, name)
 
@@ -112,6 +136,38 @@ def coverage(study: Study, seed: int) -> tuple[bool, float]:
     return bool(hits(True).all()), float(hits(False).mean())
 
 
+def decreasing_sample(name: str, n: int, seed: int) -> tuple[np.ndarray, np.ndarray | None]:
+    rng = np.random.default_rng([seed, list(DECREASING).index(name)])
+    if name == "importance weights":
+        x = rng.exponential(2, size=n)
+        return x, np.exp(-x / 2)
+    weights = rng.gamma(2, size=n) if name == "random weights" else None
+    return DECREASING[name].rvs(size=n, random_state=rng), weights
+
+
+def grenander_coverage(name: str, n: int, runs: int, plain: bool) -> dict[str, np.ndarray]:
+    """At each point, how often the smoothed bootstrap covers, or else two plain intervals."""
+    points = DECREASING[name].ppf(LEVELS)
+    truth = DECREASING[name].pdf(points)
+
+    def density(x: jax.Array, weights: jax.Array) -> jax.Array:
+        return jaxnp.grenander(x, weights=weights)(points)
+
+    def intervals(seed: int) -> dict[str, Any]:
+        (x, weights), key = decreasing_sample(name, n, seed), jax.random.key(seed)
+        if plain:
+            result = jaxnp.bootstrap(density, x, key=key, n_resamples=399, method="percentile")
+            ends = np.array([result.confidence_interval.low, result.confidence_interval.high])
+            return {"percentile": ends, "basic": 2 * np.asarray(result.estimate) - ends[::-1]}
+        fit = jaxnp.grenander(x, weights=weights)
+        band = jaxnp.confidence_band(fit, points, key=key, simultaneous=False)
+        return {"smoothed": np.array([band.low, band.high])}
+
+    results = [intervals(seed) for seed in range(runs)]
+    ends = {method: np.stack([r[method] for r in results], 1) for method in results[0]}
+    return {method: ((e[0] <= truth) & (truth <= e[1])).mean(0) for method, e in ends.items()}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("prefixes", nargs="*", default=[""])
@@ -122,6 +178,13 @@ def main() -> None:
         if study.name.startswith(tuple(options.prefixes)):
             whole, each = np.mean([coverage(study, seed) for seed in range(options.runs)], axis=0)
             print(f"{study.name:48} {whole:12.1%} {each:10.1%}", flush=True)
+    print(f"{'pointwise, at the quantile':56}", *(f"{level:6}" for level in LEVELS))
+    cases = [(name, False) for name in DECREASING] + [("exponential", True)]
+    for (name, plain), n in itertools.product(cases, (100, *SIZES)):
+        title = f"{'plain bootstrap' if plain else 'grenander'}, {name}, n={n}"
+        if title.startswith(tuple(options.prefixes)):
+            for method, shares in grenander_coverage(name, n, options.runs, plain).items():
+                print(f"{title:45} {method:10}", *(f"{s:6.1%}" for s in shares), flush=True)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from jaxnp._inputs import Data, as_array, count
+from jaxnp.density import ECDF, Grenander
 
 __all__ = ["bootstrap_distribution", "cv_curve", "fit"]
 
@@ -76,7 +77,8 @@ def fit(
     """
     x = _abscissa(points, "points")
     derivative = count(derivative, "derivative")
-    # A distribution function takes no `derivative`.
+    if derivative and isinstance(fit, ECDF | Grenander):
+        raise ValueError("derivative must be 0 for a step function; kde gives a smooth curve.")
     values = fit(points, derivative=derivative) if derivative else fit(points)
     curves = _series(values, len(x), "fit(points)")
     limits = None if band is None else _band_limits(band, curves)

@@ -15,6 +15,7 @@ from tests.oracles import R, assert_close
 # name: (fit from x, y, weights and a length in x's units; the power of that unit in its values)
 ESTIMATORS = {
     "ecdf": (lambda x, y, w, h: jaxnp.ecdf(x, weights=w), 0),
+    "grenander": (lambda x, y, w, h: jaxnp.grenander(x, weights=w), -1),
     "kde": (lambda x, y, w, h: jaxnp.kde(x, weights=w, bandwidth=h), -1),
     "kde, plug-in": (lambda x, y, w, h: jaxnp.kde(x, weights=w), -1),
     "kde, cv": (lambda x, y, w, h: jaxnp.kde(x, weights=w, bandwidth="cv"), -1),
@@ -25,6 +26,7 @@ ESTIMATORS = {
     ),
     "local_polynomial, cv": (lambda x, y, w, h: jaxnp.local_polynomial(x, y, weights=w), 0),
 }
+FROM_ZERO = {"grenander"}  # These take no negative data, and a shift changes them.
 X = R(0).normal(size=40)
 Y = np.sin(2 * X) + 0.3 * R(1).normal(size=40)
 W = R(2).uniform(0.5, 2, size=40)
@@ -35,6 +37,14 @@ TOLERANCE = 1e-4
 pytestmark = pytest.mark.usefixtures("quick_compile")
 
 
+def inside(name, values):
+    return abs(values) if name in FROM_ZERO else values
+
+
+def fit_of(name, x, y, w, h):
+    return ESTIMATORS[name][0](inside(name, x), y, w, h)
+
+
 @pytest.fixture(params=ESTIMATORS)
 def name(request):
     return request.param
@@ -42,7 +52,7 @@ def name(request):
 
 @pytest.fixture
 def curve(name):
-    return lambda x=X, y=Y, w=W, h=H, points=POINTS: ESTIMATORS[name][0](x, y, w, h)(points)
+    return lambda x=X, y=Y, w=W, h=H, points=POINTS: fit_of(name, x, y, w, h)(inside(name, points))
 
 
 def test_jit_export_and_invalid_traced_input(curve):
@@ -81,8 +91,8 @@ def test_float64_and_gradients(curve):
 
 
 def test_a_fit_pickles_and_passes_through_scan(name, curve):
-    fit = pickle.loads(pickle.dumps(ESTIMATORS[name][0](X, Y, W, H)))
-    _, values = jax.lax.scan(lambda fit, point: (fit, fit(point)), fit, POINTS)
+    fit = pickle.loads(pickle.dumps(fit_of(name, X, Y, W, H)))
+    _, values = jax.lax.scan(lambda fit, point: (fit, fit(point)), fit, inside(name, POINTS))
     assert_close(values, curve(), TOLERANCE)
 
 
@@ -107,6 +117,7 @@ def test_whole_weights_repeat_rows(name, curve):
 
 @pytest.mark.parametrize(("unit", "shift"), [(1e-9, 0), (1, 1.7e9), (1e9, -1e13)])
 def test_units(name, curve, unit, shift):
+    shift = 0 if name in FROM_ZERO else shift
     moved = curve(X * unit + shift, Y, W * unit, H * unit, POINTS * unit + shift)
     assert_close(np.asarray(moved, float) / unit ** ESTIMATORS[name][1], curve(), TOLERANCE)
 

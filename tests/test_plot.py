@@ -90,6 +90,16 @@ def test_fit_draws_curve_band_and_data(ax):
     assert_allclose(dots.get_offsets(), np.column_stack([X, Y]))
 
 
+def test_fit_draws_a_decreasing_density_with_its_intervals(ax):
+    fit, grid = jaxnp.grenander(X), np.linspace(0, 70, 30)
+    band = band_of(fit, grid, simultaneous=False)
+    plot.fit(fit, grid, band=band, data=X, ax=ax)
+    assert_allclose(ax.lines[0].get_xydata(), np.column_stack([grid, fit(grid)]))
+    assert_shades(ax.collections[0], grid, band.low, band.high)
+    with pytest.raises(ValueError, match="0 for a step function"):
+        plot.fit(fit, grid, derivative=1, ax=ax)
+
+
 def test_fit_sorts_the_points_with_their_band(ax):
     points = np.random.default_rng(0).permutation(GRID)[:, None]
     fit = smooth()

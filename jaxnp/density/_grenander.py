@@ -33,26 +33,36 @@ class Grenander(eqx.Module):
     def __call__(self, points: Data) -> Float[Array, "..."]:
         """The density. A step includes its right end, and the first one includes 0."""
         parts, shape = self.origin.exact_parts(points)
-        return _density(self, parts).reshape(shape)
+        return self._density(parts).reshape(shape)
 
     def cdf(self, points: Data) -> Float[Array, "..."]:
         """The least concave majorant of the ECDF. At 0 it is the share of exact zeros."""
         parts, shape = self.origin.exact_parts(points)
-        return _cdf(self, parts).reshape(shape)
+        return self._cdf(parts).reshape(shape)
 
     def sample(self, key: Key[Array, ""], n: int) -> Float[Array, " n"]:
         """Draw `n` values from the estimate. Durations come back as counts of their unit."""
         return _sample(self, _inputs.random_key(key), _inputs.count(n, "n"))
 
-    @property
-    def _widths(self) -> Float[Array, " n"]:
-        return _widths(self.parts)
+    @compiled()
+    def _density(self, points: Float[AnyArray, "p m"]) -> Float[Array, " m"]:
+        count, past = self._locate(points)
+        return self._marked(self._height(count - ((past == 0) & (count > 0))), points)
+
+    @compiled()
+    def _cdf(self, points: Float[AnyArray, "p m"]) -> Float[Array, " m"]:
+        count, past = self._locate(points)
+        rise = self._height(count) * jnp.where(jnp.isfinite(past), past, 0)
+        return self._marked(jnp.minimum(self._levels[count] + rise, 1), points)
+
+    def _height(self, row: Int[Array, " m"]) -> Float[Array, " m"]:
+        return self.heights.at[row].get(mode="fill", fill_value=0)
 
     @property
     def _levels(self) -> Float[Array, " n+1"]:
         """The distribution function at 0 and at each row."""
         zeros = jnp.where(self.parts[0] > 0, 0, self.shares).sum()
-        masses = jnp.append(zeros, self.heights * self._widths)
+        masses = jnp.append(zeros, self.heights * _widths(self.parts))
         totals = jnp.cumsum(masses)
         # XLA sums in a tree, whose rounding can make a running total dip, or rise over no mass.
         totals += lax.stop_gradient(lax.cummax(jnp.where(masses > 0, totals, 0)) - totals)
@@ -110,31 +120,11 @@ def _fit(sample: Sample, parts: Float[Array, "p n"]) -> tuple[Array, Array, Arra
     x, shares = parts[0], sample.w / sample.w.sum()
     # Rows of weight 0 may hold anything. Those that fit nowhere join the first or the last row.
     finite = jnp.isfinite(x)
-    parts = jnp.where(x <= 0, 0, jnp.where(finite, parts, _last(parts, finite)[:, None]))
+    last = parts[:, jnp.where(finite, jnp.arange(len(x)), 0).max(), None]
+    parts = jnp.where(x <= 0, 0, jnp.where(finite, parts, last))
     masses = jnp.where(x > 0, shares, 0)
     valid &= jnp.where((x < 0) & (shares > 0), jnp.nan, masses).sum() > 0
     return parts, shares, jnp.where(valid, 0 - pool(-masses, _widths(parts)), jnp.nan)
-
-
-def _last(parts: Float[Array, "p n"], among: Array) -> Float[Array, " p"]:
-    return parts[:, jnp.where(among, jnp.arange(len(among)), 0).max()]
-
-
-def _height(fit: Grenander, row: Int[Array, " m"]) -> Float[Array, " m"]:
-    return fit.heights.at[row].get(mode="fill", fill_value=0)
-
-
-@compiled()
-def _density(fit: Grenander, points: Float[AnyArray, "p m"]) -> Float[Array, " m"]:
-    count, past = fit._locate(points)
-    return fit._marked(_height(fit, count - ((past == 0) & (count > 0))), points)
-
-
-@compiled()
-def _cdf(fit: Grenander, points: Float[AnyArray, "p m"]) -> Float[Array, " m"]:
-    count, past = fit._locate(points)
-    rise = _height(fit, count) * jnp.where(jnp.isfinite(past), past, 0)
-    return fit._marked(jnp.minimum(fit._levels[count] + rise, 1), points)
 
 
 @compiled("n")

@@ -14,15 +14,19 @@ from jaxnp._inputs import AnyArray, Data
 from jaxnp._numerics.blocks import block_size
 from jaxnp._numerics.order import sort
 from jaxnp._numerics.staging import compiled
-from jaxnp.density import ECDF, KernelDensity
+from jaxnp.density import ECDF, Grenander, KernelDensity
 from jaxnp.regression import LinearSmoother
+from jaxnp.resampling._band_atoms import find_atoms
 from jaxnp.resampling._band_density import density_pivot
 from jaxnp.resampling._band_ecdf import ecdf_pivot
+from jaxnp.resampling._band_grenander import grenander_limits
 from jaxnp.resampling._band_pivot import SKETCH_WIDTH, Pivot
 from jaxnp.resampling._band_smoother import smoother_pivot
 from jaxnp.resampling._loop import replicate
 
 _MOST_VALUES = 2**18
+
+_Fit = LinearSmoother | KernelDensity | ECDF | Grenander
 
 
 class ConfidenceBand(eqx.Module):
@@ -33,7 +37,7 @@ class ConfidenceBand(eqx.Module):
         center: The fit with its leading bias removed.
         low, high: The limits, which surround `center`.
         critical_value: The normal quantile that gives the level, before it is adjusted at each
-            point for the number of rows there.
+            point for the number of rows there. The limits of a `grenander` fit do not use it.
     """
 
     estimate: Float[Array, "..."]
@@ -44,7 +48,7 @@ class ConfidenceBand(eqx.Module):
 
 
 def confidence_band(
-    fit: LinearSmoother | KernelDensity | ECDF,
+    fit: LinearSmoother | KernelDensity | ECDF | Grenander,
     points: Data,
     *,
     key: Key[Array, ""],
@@ -58,14 +62,17 @@ def confidence_band(
     A band around a tuned fit would miss the curve by the fit's bias, so this one surrounds a
     bias-corrected fit. It assumes independent rows and a smooth curve; the noise may vary.
 
+    A `grenander` fit gets pointwise intervals only, from a smoothed bootstrap.
+
     Args:
-        fit: A linear smoother, or the result of `kde` or `ecdf`.
+        fit: A linear smoother, or the result of `kde`, `ecdf` or `grenander`.
         points: Where to evaluate the band.
         key: The source of the multipliers.
         confidence_level: The chance of covering the curve.
         simultaneous: Cover all `points` at once (for each response), or else each on its own.
         derivative: As when calling the fit. Static.
-        n_resamples: How many replicates set the width of a simultaneous band. Static.
+        n_resamples: How many replicates set the width of a simultaneous band, or of the intervals
+            of a `grenander` fit. Static.
 
     >>> import jax, jaxnp
     >>> fit = jaxnp.local_polynomial(*jaxnp.datasets.motorcycle(), bandwidth=1.5)
@@ -76,8 +83,10 @@ def confidence_band(
     Reference: Calonico, Cattaneo and Farrell (2018), On the effect of bias estimation on coverage
     accuracy in nonparametric inference.
     """
-    if not isinstance(fit, LinearSmoother | KernelDensity | ECDF):
-        raise ValueError(f"fit must be a smoother, a kde or an ecdf, not {type(fit).__name__}.")
+    if not isinstance(fit, _Fit):
+        raise ValueError(
+            f"fit must be a smoother, a kde, an ecdf or a grenander fit, not {type(fit).__name__}."
+        )
     level = _inputs.probability(confidence_level, "confidence_level")
     if level.ndim:
         raise ValueError(f"confidence_level must be one number, not of shape {level.shape}.")
@@ -87,35 +96,50 @@ def confidence_band(
         if wanted.total:
             raise ValueError("derivative must be 0 for an ecdf; for a density, use kde.")
         where, shape = (estimate, fit.rows_up_to(points)), estimate.shape
+    elif isinstance(fit, Grenander):
+        wanted, (where, shape) = partials(derivative, 1), fit.origin.exact_parts(points)
+        estimate = fit(points)
+        if wanted.total or simultaneous:
+            raise ValueError(
+                "a grenander fit has pointwise intervals for the density alone: pass "
+                "simultaneous=False and derivative=0. For a simultaneous band or a derivative, "
+                "use kde(x, bounds=(0, None))."
+            )
     else:
         wanted, (where, shape) = fit._partials(derivative), fit.origin.centre(points)
         estimate = fit(points, derivative)
+        if isinstance(fit, LinearSmoother):
+            where = where, find_atoms(fit.data)
     if not 0 < math.prod(shape) * len(wanted.orders) <= _MOST_VALUES:
         raise ValueError(f"points must give between 1 and {_MOST_VALUES:,} values; use a grid.")
-    n_resamples = n_resamples if simultaneous else 0
+    n_resamples = n_resamples if simultaneous or isinstance(fit, Grenander) else 0
     key = _inputs.random_key(key)
     return ConfidenceBand(estimate, *_band(fit, where, key, level, wanted, shape, n_resamples))
 
 
 @compiled("wanted", "shape", "n_resamples")
 def _band(
-    fit: LinearSmoother | KernelDensity | ECDF,
-    where: AnyArray | tuple[Array, Array],
+    fit: _Fit,
+    where: AnyArray | tuple[AnyArray, AnyArray],
     key: Key[Array, ""],
     level: Float[AnyArray, ""],
     wanted: Partials,
     shape: tuple[int, ...],
     n_resamples: int,
 ) -> tuple[Array, ...]:
+    z = -special.ndtri((1 - level) / 2)
+    if isinstance(fit, Grenander):
+        curves = grenander_limits(fit, jnp.asarray(where), key, level, n_resamples)
+        return *(curve.reshape(shape) for curve in curves), z
     if isinstance(fit, ECDF):
         pivot = ecdf_pivot(fit, jnp.ravel(where[0]), jnp.asarray(where[1]))
     elif isinstance(fit, KernelDensity):
         pivot = density_pivot(fit, jnp.asarray(where), wanted)
     else:
-        pivot = smoother_pivot(fit, jnp.asarray(where), wanted)
+        pivot = smoother_pivot(fit, jnp.asarray(where[0]), jnp.asarray(where[1]), wanted)
     k = pivot.center.shape[-1]
     responses = (k,) if k > 1 else ()
-    z = jnp.full(k, -special.ndtri((1 - level) / 2))
+    z = jnp.full(k, z)
     if n_resamples:
         z = jnp.maximum(z, _simultaneous(pivot, key, level, n_resamples))
     curves = pivot.center, *pivot.limits(z)

@@ -49,6 +49,39 @@ def test_regression_coverage(counts):
     assert 0.9 <= np.mean(hits) <= 0.99
 
 
+def test_a_stretch_without_events_still_gets_a_band():
+    chance, hits = lambda x: 1 / (1 + np.exp(5 - 10 * x)), []
+    for seed in range(100):
+        x = R(seed).uniform(size=400)
+        fit = jaxnp.local_polynomial(x, R([seed, 1]).binomial(1, chance(x)), bandwidth=0.06)
+        hits.append(
+            covers(jaxnp.confidence_band(fit, GRID, key=jax.random.key(seed)), chance(GRID))
+        )
+    assert 0.92 <= np.mean(hits) <= 0.99
+
+
+@pytest.mark.parametrize(("unit", "shift"), [(1, 0), (-1e-9, 0), (1e9, 1e13)])
+def test_an_eventless_window_allows_for_a_few_events_in_any_units(unit, shift):
+    y = (X > 0.7) & (R(2).uniform(size=400) < 0.1)
+    band = jaxnp.confidence_band(
+        jaxnp.local_polynomial(X, y * unit + shift, bandwidth=0.03), GRID, key=KEY
+    )
+    weights = oracles.smoother_matrix(X, GRID[:10], 0.03, degree=2)
+    one_event = (np.maximum(weights, 0) ** 3).sum(1) / (weights**2).sum(1)
+    margin = ((band.high if unit > 0 else band.low) - band.center)[:10] / unit
+    np.testing.assert_allclose(margin, band.critical_value**2 / 2 * one_event, rtol=0.02)
+
+
+@pytest.mark.parametrize(
+    "y",
+    [np.maximum(X - 0.5, 0), 1.0 * (X > 0.5), np.full(400, 0.7), Y * (X > 0.5) + 1e-4 * Y],
+    ids=["hinge", "step", "constant", "quiet"],
+)
+def test_a_flat_stretch_that_is_really_quiet_stays_narrow(y):
+    band = jaxnp.confidence_band(jaxnp.local_polynomial(X, y, bandwidth=0.03), GRID, key=KEY)
+    assert (band.high - band.low)[:8].max() < 1e-3
+
+
 @pytest.mark.parametrize(
     ("estimator", "law", "grid", "options"),
     [
@@ -120,6 +153,8 @@ def test_the_band_is_differentiable(estimator, float64, quick_compile):
         ({"points": []}, "points must give"),
         ({"fit": np.sin}, "fit must be"),
         ({"fit": jaxnp.ecdf(X), "derivative": 1}, "0 for an ecdf"),
+        ({"fit": jaxnp.grenander(X)}, "pass simultaneous=False"),
+        ({"fit": jaxnp.grenander(X), "simultaneous": False, "derivative": 1}, "use kde"),
     ],
 )
 def test_bad_input(options, message):
