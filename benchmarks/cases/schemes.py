@@ -186,8 +186,10 @@ def _permutation(
     return Case(job, ours, [Peer("SciPy", peer, compare)], speedup=5)
 
 
-def _scipy_test(data: Any, statistic: Callable[..., Any], kind: str) -> Callable[[], Any]:
-    options = {"permutation_type": kind, "n_resamples": N_RESAMPLES, "batch": SCIPY_BATCH, "rng": 0}
+def _scipy_test(
+    data: Any, statistic: Callable[..., Any], kind: str, batch: int = SCIPY_BATCH
+) -> Callable[[], Any]:
+    options = {"permutation_type": kind, "n_resamples": N_RESAMPLES, "batch": batch, "rng": 0}
     return lambda: scipy.stats.permutation_test(data, statistic, **options)
 
 
@@ -202,4 +204,5 @@ def permute_pairings() -> Case:
 
 
 def permute_signs() -> Case:
-    return _permutation("a mean", "signs", jnp.mean, _Y, _scipy_test((_Y,), np.mean, "samples"))
+    theirs = _scipy_test((_Y,), np.mean, "samples", batch=400)  # Here small batches are slow.
+    return _permutation("a mean", "signs", jnp.mean, _Y, theirs)

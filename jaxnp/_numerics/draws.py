@@ -35,12 +35,17 @@ def threefry_key(key: Key[Array, ""]) -> Key[Array, ""]:
 
 def _words(key: Key[Array, ""], counters: Int[Array, "..."]) -> UInt64[Array, "..."]:
     """The generator's outputs at these places. Call it with 64-bit types enabled."""
+    z = _upper_bits(key, counters)
+    return z ^ (z >> _WIDE(31))
+
+
+def _upper_bits(key: Key[Array, ""], counters: Int[Array, "..."]) -> UInt64[Array, "..."]:
+    """`_words` before its last step, which leaves the upper 31 bits as they are."""
     high, low = jax.random.key_data(threefry_key(key)).astype(_WIDE)
     state = ((high << _WIDE(32)) | low) + _WIDE(_GOLDEN)
     z = state + counters.astype(np.uint32).astype(_WIDE) * _WIDE(_GOLDEN)
     z = (z ^ (z >> _WIDE(30))) * _WIDE(0xBF58476D1CE4E5B9)
-    z = (z ^ (z >> _WIDE(27))) * _WIDE(0x94D049BB133111EB)
-    return z ^ (z >> _WIDE(31))
+    return (z ^ (z >> _WIDE(27))) * _WIDE(0x94D049BB133111EB)
 
 
 def _halves(key: Key[Array, ""], counters: Int[Array, "..."]) -> UInt32[Array, "... 2"]:
@@ -62,7 +67,8 @@ def integers(
     """
     counters, bound = counting(size, start), jnp.asarray(bound, np.uint32)
     with jax.enable_x64(True):
-        words, bound, half = _words(key, counters), bound.astype(_WIDE), _WIDE(32)
+        words = (_words if largest > _NARROW_BOUND else _upper_bits)(key, counters)
+        bound, half = bound.astype(_WIDE), _WIDE(32)
         product = (words >> half) * bound
         if largest > _NARROW_BOUND:
             product += ((words & _WIDE(2**32 - 1)) * bound) >> half
