@@ -125,6 +125,14 @@ def test_points_follow_the_columns_of_the_data():
         origin.centre(frame[["size"]])
     with pytest.raises(ValueError, match=r"points must have shape \(m, 2\)"):
         origin.centre(np.ones((2, 5)))
+    data, origin, _ = sample(frame[["size"]])
+    assert_array_equal(origin.centre(frame)[0], data.x)
+
+
+def test_a_batch_of_fits_must_be_called_under_vmap():
+    origins = jax.vmap(lambda x: sample(x)[1])(np.ones((3, 5)))
+    with pytest.raises(ValueError, match="a batch of fits"):
+        origins.centre([1.0])
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from jaxtyping import Array, Float, Int
 from jaxnp._bandwidth.rows import Rows, merge
 from jaxnp._numerics.blocks import block_size, map_leading
 from jaxnp._numerics.devices import ONE_DEVICE, Devices
-from jaxnp._numerics.order import argsort
+from jaxnp._numerics.order import argsort, run_numbers
 from jaxnp._numerics.safe import divide
 from jaxnp._numerics.scatter import window
 from jaxnp._numerics.sums.exact import Neighbours, Source, all_rows
@@ -105,7 +105,7 @@ class NearbyPairs(Pairs):
         n = len(self.weight)
         x = lax.stop_gradient(self.rows.x[0] * (self.reach / radius[0]))
         numbers = lax.cummax(jnp.where(self.weight > 0, jnp.floor(x), -jnp.inf))
-        cells = jnp.cumsum(numbers != jnp.append(numbers[0], numbers[:-1]), dtype=jnp.int32)
+        cells = run_numbers(numbers)
         rows = merge(self.rows, cells, n)
         source, length = Source(rows.x, rows.weight, list(rows.y)), 4 * self.reach + 2
 

@@ -83,7 +83,12 @@ class Origin(eqx.Module):
 
     def _point_columns(self, points: Data, name: str) -> tuple[list[AnyArray], tuple[int, ...]]:
         d = len(self.time_types)
-        if hasattr(points, "columns") and d > 1:
+        if self.high.ndim > 1:
+            raise ValueError(
+                "this is a batch of fits, as jax.vmap returns; use it under jax.vmap too, as in "
+                "`jax.vmap(lambda fit: fit(points))(fits)`."
+            )
+        if hasattr(points, "columns") and max(d, len(points.columns)) > 1:
             labels = column_labels(points)
             if labels and self.labels:
                 if missing := [label for label in self.labels if label not in labels]:

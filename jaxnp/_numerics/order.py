@@ -76,6 +76,11 @@ def _(size: int, batched: Any, order: Array, other: Array) -> tuple[Array, bool]
     return (order if batched[0] else jnp.broadcast_to(order, (size, *order.shape))), True
 
 
+def run_numbers(values: Real[Array, " n"]) -> Int[Array, " n"]:
+    """For each value, how many runs of equal values come before its own."""
+    return jnp.cumsum(values != jnp.append(values[0], values[:-1]), dtype=jnp.int32)
+
+
 def first_beyond(weights: Real[Array, " n"], targets: Real[Array, "..."]) -> Int[Array, "..."]:
     """The first entry of positive weight whose running total exceeds each target, or the last one.
 

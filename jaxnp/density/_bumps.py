@@ -58,9 +58,9 @@ class Bumps(eqx.Module):
         columns = (sum(self.profile(j, orders[j], u) for u in us) for j, us in enumerate(images))
         return functools.reduce(jnp.multiply, columns, jnp.ones(()))
 
-    def own(self, x: Float[Array, " d"], orders: Orders) -> Float[Array, ""]:
+    def own(self, x: Float[Array, " d"]) -> Float[Array, ""]:
         """The height of a row's bump at the row itself."""
-        return self.at(all_rows(Source(x[:, None], None), x), orders)[0]
+        return self.at(all_rows(Source(x[:, None], None), x), (0,) * len(x))[0]
 
     def log_sum(self, near: Neighbours, w: Float[Array, " r"]) -> Float[Array, ""]:
         """The log of the weighted sum of bumps, without underflow. Needs kernels of order 1."""

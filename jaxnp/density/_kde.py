@@ -249,7 +249,7 @@ def _cv_score(fit: KernelDensity) -> Array:
     x, (scaled,) = source.x, source.payload
     plain, convolved = (0,) * len(x), (CONVOLVED,) * len(x)
     square, level = bumps.sums(source, x, [convolved, plain])
-    own = scaled * jax.vmap(lambda row: bumps.own(row, plain))(x.T)
+    own = scaled * jax.vmap(bumps.own)(x.T)
     terms = scaled * square / total - 2 * w * safe.divide(level - own, total - w)
     return terms.sum() / total * (1 / fit._h).prod()
 

@@ -7,7 +7,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxnp._numerics.blocks import block_size, repair_where
-from jaxnp._numerics.order import argsort
+from jaxnp._numerics.order import argsort, run_numbers
 from jaxnp._numerics.scatter import scatter_sum, side_by_side, window
 from jaxnp._numerics.staging import is_differentiated, repair_if
 from jaxnp._numerics.sums.exact import Neighbours, Source, Visit
@@ -64,7 +64,7 @@ def _distinct(source: Source) -> tuple[Array, Array, Int[Array, " n"]]:
     x = lax.stop_gradient(jnp.where(source.payload[0] > 0, source.x[0], jnp.inf))
     order = argsort(x)
     x = x[order]
-    rank = _REACH + jnp.cumsum(x != jnp.append(x[0], x[:-1]), dtype=jnp.int32)
+    rank = _REACH + run_numbers(x)
     size = n + 2 * _REACH
     distinct = jnp.where(jnp.arange(size) < _REACH, -jnp.inf, jnp.inf).astype(x.dtype)
     places = jnp.zeros_like(rank).at[order].set(rank)

@@ -10,7 +10,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxnp._numerics.blocks import block_size, map_blocks, repair_where
-from jaxnp._numerics.order import argsort
+from jaxnp._numerics.order import argsort, run_numbers
 from jaxnp._numerics.scatter import scatter_sum, window
 from jaxnp._numerics.staging import repair_if
 from jaxnp._numerics.sums.exact import Neighbours, Source, Visit
@@ -85,7 +85,7 @@ def repair_by_sorting(
         order = argsort(source.x[0])
         ordered = jax.tree.map(lambda leaf: leaf[..., order], source)
         cells = jnp.nan_to_num(locate(ordered.x, spacing)[0][0])
-        rank = jnp.cumsum(cells != jnp.append(cells[0], cells[:-1]), dtype=jnp.int32)
+        rank = run_numbers(cells)
         occupied = jnp.full(n_cells, jnp.inf, cells.dtype).at[rank].set(cells)
         rows = ordered, rank
         table = scatter_sum(functools.partial(_contribute, lattice), n_cells, rows, spacing)
