@@ -93,7 +93,7 @@ def _by_splitting(totals: Float[Array, " n"], widths: Float[Array, " n"]) -> Flo
     """Quickhull: cut every block at once where its running total lies farthest below its chord.
 
     The area left in doubt shrinks geometrically, so the number of rounds follows the logarithm of
-    the data's range, and is about 20 to 40. Each round is a few dozen passes over the rows.
+    the data's range: 18 for 100,000 blocks, and 49 if their means span 60 powers of ten.
     """
     n = len(totals)
     rows = jnp.arange(n, dtype=np.int32)

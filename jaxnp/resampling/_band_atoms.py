@@ -64,7 +64,9 @@ def events(
     def jump(side: Array) -> Float[Array, "k a"]:
         sizes, (low, high) = jnp.maximum(side * offsets, 0), _SURPRISE
         share = ((safe.divide(side * errors[:, None], sizes) - low) / (high - low)).clip(0, 1)
-        squares = share * sizes**2
-        return safe.divide((squares * sizes).sum(-1), squares.sum(-1)) * share.sum(-1).clip(max=1)
+        found, squares = share.sum(-1), share * sizes**2
+        # If most rows on this side were foreseen, a surprise or two is only the edge of a step.
+        found -= 2 * (1 - safe.divide(found, (sizes > 0).sum(-1, dtype=y.dtype)))
+        return safe.divide((squares * sizes).sum(-1), squares.sum(-1)) * found.clip(0, 1)
 
     return members, jax.vmap(jump, out_axes=-1)(jnp.array([-1, 1]))

@@ -27,7 +27,7 @@ from jaxnp.resampling._loop import replicate
 
 # Near the ends steps hold less mass, so there a position changes as these powers of the mass.
 _HEAD, _TAIL = 0.5, 0.3
-_BANDWIDTH = 0.27  # in position, times n^(-1/5); set by simulation
+_BANDWIDTH = 0.2  # in position, times n^(-1/7), the rate for a slope; set by simulation
 _NODES = 64  # the positions at which replicates are kept
 _FEW = 10, 5  # the rows that the bootstrap needs below a point, and above it
 
@@ -117,7 +117,7 @@ def _smoothed(
         areas = jnp.cumsum(jnp.append(0, values * jnp.diff(places)))
         return jnp.diff(jnp.interp(edges, places, areas)) / edges[1]
 
-    starts = jnp.asarray(edges[:-1]) / (_BANDWIDTH * size**-0.2)
+    starts = jnp.asarray(edges[:-1]) / (_BANDWIDTH * size ** (-1 / 7))
     kernel = jnp.exp(-((starts[:, None] - starts) ** 2) / 2)
     logs, row_mass = (
         jax.vmap(cell_means)(jnp.stack([logs, shares]), places) @ kernel / kernel.sum(0)

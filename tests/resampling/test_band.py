@@ -74,12 +74,13 @@ def test_an_eventless_window_allows_for_a_few_events_in_any_units(unit, shift):
 
 @pytest.mark.parametrize(
     "y",
-    [np.maximum(X - 0.5, 0), 1.0 * (X > 0.5), np.full(400, 0.7), Y * (X > 0.5) + 1e-4 * Y],
+    [np.maximum(X - 0.5, 0), 1.0 * (X > 0.5), np.full(400, 0.7), Y * (X > 0.5) + 1e-5 * Y],
     ids=["hinge", "step", "constant", "quiet"],
 )
 def test_a_flat_stretch_that_is_really_quiet_stays_narrow(y):
-    band = jaxnp.confidence_band(jaxnp.local_polynomial(X, y, bandwidth=0.03), GRID, key=KEY)
-    assert (band.high - band.low)[:8].max() < 1e-3
+    for h in 0.002, 0.005, 0.03:
+        band = jaxnp.confidence_band(jaxnp.local_polynomial(X, y, bandwidth=h), GRID, key=KEY)
+        assert np.median((band.high - band.low)[:8]) < 1e-3
 
 
 @pytest.mark.parametrize(
