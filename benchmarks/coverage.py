@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from scipy import stats
 
@@ -153,12 +154,16 @@ def grenander_coverage(name: str, n: int, runs: int, plain: bool) -> dict[str, n
     def density(x: jax.Array, weights: jax.Array) -> jax.Array:
         return jaxnp.grenander(x, weights=weights)(points)
 
+    @jax.jit
+    def resampled(x: jax.Array, key: jax.Array) -> dict[str, jax.Array]:
+        result = jaxnp.bootstrap(density, x, key=key, n_resamples=399, method="percentile")
+        ends = jnp.stack([result.confidence_interval.low, result.confidence_interval.high])
+        return {"percentile": ends, "basic": 2 * result.estimate - ends[::-1]}
+
     def intervals(seed: int) -> dict[str, Any]:
         (x, weights), key = decreasing_sample(name, n, seed), jax.random.key(seed)
         if plain:
-            result = jaxnp.bootstrap(density, x, key=key, n_resamples=399, method="percentile")
-            ends = np.array([result.confidence_interval.low, result.confidence_interval.high])
-            return {"percentile": ends, "basic": 2 * np.asarray(result.estimate) - ends[::-1]}
+            return resampled(x, key)
         fit = jaxnp.grenander(x, weights=weights)
         band = jaxnp.confidence_band(fit, points, key=key, simultaneous=False)
         return {"smoothed": np.array([band.low, band.high])}
