@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jaxnp._inputs.arrays import Data, float_dtype, reject, to_device
+from jaxnp._inputs.arrays import Data, float_dtype, reject
 from jaxnp._numerics.staging import is_traced
 
 
@@ -46,7 +46,8 @@ def groups(labels: Data, name: str = "labels") -> Groups:
         codes = _number(codes * len(codes) + _number(column, name), name)
     count = int(codes.max(initial=-1)) + 1
     fields = codes.astype(np.int32), np.array(count, np.int32), np.zeros((), float_dtype())
-    return to_device(Groups(*fields, count))  # pyright: ignore[reportArgumentType]
+    # They stay on the host, where they can still be read inside a `jit`.
+    return Groups(*fields, count)  # pyright: ignore[reportArgumentType]
 
 
 def _label_array(labels: Data) -> Data:

@@ -13,6 +13,7 @@ from jaxnp._inputs.arrays import (
     as_array,
     as_columns,
     check_length,
+    column_labels,
     float_dtype,
     reject,
     to_device,
@@ -151,6 +152,9 @@ def rows(
         return to_device((uncentred(data, "data", at_least),))
     if not data:
         raise ValueError("data is an empty tuple; it needs at least one array.")
+    if labels := column_labels(data[0]):  # Frames of the same columns are matched by name.
+        alike = (set(column_labels(value) or ()) == set(labels) for value in data)
+        data = tuple(v[list(labels)] if same else v for v, same in zip(data, alike, strict=True))
     arrays = tuple(uncentred(value, f"data[{i}]", at_least) for i, value in enumerate(data))
     for i, array in enumerate(arrays):
         if paired and len(array) != len(arrays[0]):

@@ -72,7 +72,8 @@ def bootstrap(
     if not callable(statistic):
         raise ValueError("statistic must be a function; the call is bootstrap(statistic, data).")
 
-    arrays = _inputs.rows(data, paired=scheme.paired)
+    separate = not scheme.paired or (scheme._any_lengths and isinstance(data, tuple))
+    arrays = _inputs.rows(data, paired=not separate)
     source = Source.of(scheme._prepared(arrays))
     layout = source.layout(key, arrays, scheme)
     functions = {"statistic": statistic, "standard_error": standard_error}

@@ -8,13 +8,15 @@ import math
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jaxtyping import Array, Float, Int, Key
 
 from jaxnp._inputs import Groups, float_dtype
-from jaxnp._numerics import draws
+from jaxnp._numerics import draws, safe
 from jaxnp._numerics.order import argsort
 from jaxnp._numerics.staging import compiled
 from jaxnp.resampling._columns import to_columns
@@ -60,7 +62,8 @@ def jackknives(
     for j in range(1 if scheme.paired else len(data)):
         plan, count, cells = _plan(scheme, j, len(data[j]), grouping)
         source, used = Source.of(plan), observed
-        if isinstance(plan, _WithoutRow) and not statistic.takes_weights:
+        same_layout = statistic.layout.form == "rows" and statistic.is_full_size
+        if not statistic.takes_weights and (isinstance(plan, _WithoutRow) or not same_layout):
             with run.tracing():
                 used = traced_statistic(function, data, source.layout(np.int32(0), data, scheme))
             if used.program.output_shapes != statistic.program.output_shapes:
@@ -68,7 +71,12 @@ def jackknives(
                     "a jackknife, as method 'bca' needs, leaves rows out, but the shape of the "
                     "statistic depends on the number of rows; use method='percentile'."
                 )
-        found.append(Deletions(run([used], source, None, count)[0], cells))
+        (values,) = run([used], source, None, count)
+        if isinstance(scheme, Stratified) and isinstance(plan, _Swap) and cells is not None:
+            # In a small stratum, a second copy of an extreme row would distort every value.
+            source = Source.of(_with_typical_donors(plan, Deletions(values, cells)))
+            (values,) = run([used], source, None, count)
+        found.append(Deletions(values, cells))
     return found
 
 
@@ -112,7 +120,7 @@ def _plan(
 class _OneSample(Scheme):
     """Changes one of the samples, and leaves any others as they are."""
 
-    sample: int
+    sample: int = eqx.field(static=True)
 
     def draw(self, key: Int[Array, ""], data: Arrays) -> Resample:
         rows = [draws.counting(len(array)) for array in data[: 1 if self.paired else None]]
@@ -144,6 +152,20 @@ class _Swap(_OneSample):
         return jnp.where(self.group == key, self.donor, draws.counting(n))
 
 
+@compiled()
+def _with_typical_donors(plan: _Swap, pilot: Deletions) -> _Swap:
+    """The plan, with donors from the group in each cell that has the least influence."""
+    centred = lax.stop_gradient(jnp.nan_to_num(cumulant_terms([pilot])[:, 0]))
+    distances = jnp.abs(safe.divide(centred, safe.norm(centred, 1)[:, None])).sum(0)
+    (m,), cell = distances.shape, pilot.cells.cell  # pyright: ignore[reportOptionalMemberAccess]
+    least = distances == jax.ops.segment_min(distances, cell, m)[cell]
+    typical = jax.ops.segment_min(jnp.where(least, draws.counting(m), m), cell, m)[cell]
+    # Rows that share a donor were dealt in one round, so they include one of each group.
+    rows = draws.counting(len(plan.donor))
+    chosen = jnp.where(plan.group == typical[plan.group], plan.donor, len(rows))
+    return _Swap(plan.sample, plan.group, rows.at[chosen].set(rows, mode="drop")[plan.donor])
+
+
 class _OwnSwap(_Swap):
     paired: ClassVar[bool] = False
 
@@ -171,7 +193,7 @@ def _swaps(strata: Groups | None, key: Array | None, n: int, m: int) -> tuple[Ar
         jnp.zeros((3, count), k.dtype).at[:, first].add(rows * jnp.stack([k**0, second, third]))
     )
     starts = jnp.zeros(count + 1, np.int32).at[jnp.concatenate([first, first + n_groups])].set(1)
-    cell = jax.lax.cummax(starts[:-1] * draws.counting(count))
+    cell = lax.cummax(starts[:-1] * draws.counting(count))
     return group, donor, Cells(cell, (totals[1:] / totals[0].clip(1))[:, cell])
 
 

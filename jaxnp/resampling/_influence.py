@@ -23,7 +23,7 @@ from jaxnp.resampling._statistic import Statistic, traced_statistic
 
 _N_PROBES = 16
 # A change of this many machine epsilons is no more than rounding.
-_ROUNDING = 64
+_ROUNDING = 8
 
 
 class Influence(eqx.Module):
@@ -103,8 +103,8 @@ def _moves(statistic: Statistic) -> Bool[Array, " k"]:
 
     size = block_size(statistic.program.footprint(statistic.varying))
     probes = to_columns(replicate(probe, jax.random.key(0), _N_PROBES, size))
-    rounding = _ROUNDING * jnp.finfo(probes.dtype).eps * jnp.abs(probes).max(0)
-    return jnp.ptp(probes, 0) > rounding
+    rounding = _ROUNDING * jnp.finfo(probes.dtype).eps * jnp.nanmax(jnp.abs(probes), 0)
+    return ~(jnp.nanmax(probes, 0) - jnp.nanmin(probes, 0) <= rounding)
 
 
 @compiled()

@@ -84,7 +84,7 @@ def summarise(
         scale, scales = errors or (spread.sd, spread.sd[:, None])
         t = _studentized(replicates - estimate[:, None], scales, spread.tie[:, None])
         if simultaneous:
-            counts = trusted & (spread.sd > spread.tie)
+            counts = trusted & (spread.sd > spread.tie / _TIE)
             critical = _largest(jnp.where(counts[:, None], t, jnp.nan), level, alternative)
         else:
             critical = jax.vmap(lambda t: _quantiles(*_sorted(t), levels))(t)
@@ -178,7 +178,9 @@ def _largest(t: Float[Array, "k b"], level: Float[Array, ""], alternative: str) 
     signed = {"two-sided": jnp.abs(t), "less": -t, "greater": t}[alternative]
     largest = jnp.where(jnp.isnan(signed), -jnp.inf, signed).max(0)
     ordered, count = _sorted(largest)
-    critical = _quantiles(jnp.where(count > 0, ordered, 0), count, level[None])
+    critical = _quantiles(ordered.clip(max=_HUGE), count, level[None])
+    alone = _normal_quantile((1 + level) / 2 if alternative == "two-sided" else level)
+    critical = jnp.where(count > 0, critical, alone)
     return critical * np.array([-1, 1], t.dtype)
 
 

@@ -22,6 +22,7 @@ from jaxnp.resampling._source import Source
 from jaxnp.resampling._statistic import Statistic, observe, traced_statistic
 
 _MOST_WORK = 10**10  # replicates times rows
+_ROUNDING = 64  # in machine epsilons
 
 
 class JackknifeResult(eqx.Module):
@@ -53,8 +54,8 @@ def jackknife(
     """The standard error and bias of a smooth statistic, by leaving out each row in turn.
 
     It is inconsistent for a median or any other quantile, and takes time quadratic in n, so it
-    refuses more than 100,000 rows. The bias multiplies rounding by n, so an eager call computes in
-    float64; a traced one in float32 gives NaN for a summary that rounding would decide.
+    refuses more than 100,000 rows. The bias multiplies rounding by n. Where that would decide it,
+    an eager call computes again in float64; a summary that cannot be had so is NaN.
 
     Args:
         statistic, data, batch_size, mesh, progress: As in `bootstrap`.
@@ -77,12 +78,27 @@ def jackknife(
             f"data has too many rows for a jackknife ({n:,}): replicates times rows may be at most "
             f"{_MOST_WORK:.0e}. Use jaxnp.influence or jaxnp.bootstrap, whose time is linear."
         )
-    if is_traced(traced) or jax.config.jax_enable_x64:  # pyright: ignore[reportAttributeAccessIssue]
-        return _jackknife(statistic, traced, scheme, run)
-    with jax.enable_x64(True):
-        traced = _traced(statistic, _inputs.rows(data, paired=scheme.paired), scheme, run)
-        result = jax.device_get(_jackknife(statistic, traced, scheme, run))
-    return _inputs.to_device(jax.tree.map(lambda leaf: leaf.astype(np.float32), result))
+    result = _jackknife(statistic, traced, scheme, run)
+    narrow = _inputs.float_dtype() == np.float32
+    if is_traced(result) or not narrow or not np.isnan(to_row(result.bias)).any():
+        return result
+    return _refined(result, statistic, data, scheme, run)
+
+
+def _refined(
+    result: JackknifeResult, function: Callable[..., Any], data: Data, scheme: Scheme, run: Runner
+) -> JackknifeResult:
+    """The result with its summaries from float64, if the statistic means the same there."""
+    try:
+        with jax.enable_x64(True):
+            traced = _traced(function, _inputs.rows(data, paired=scheme.paired), scheme, run)
+            wide = jax.device_get(_jackknife(function, traced, scheme, run))
+    except TypeError:  # It mixes the data with float32 arrays of its own.
+        return result
+    wide = _inputs.to_device(jax.tree.map(lambda leaf: leaf.astype(np.float32), wide))
+    gaps = np.abs(to_columns(wide.replicates) - to_columns(result.replicates)).max(0)
+    rounding = _ROUNDING * np.finfo(np.float32).eps * np.abs(to_row(wide.estimate))
+    return wide if (gaps <= rounding + 1e-3 * to_row(wide.standard_error)).all() else result
 
 
 def _traced(function: Callable[..., Any], data: Arrays, scheme: Scheme, run: Runner) -> Statistic:

@@ -7,12 +7,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
-from jaxtyping import Array, Float, Key
+from jaxtyping import Array, Bool, Float, Key
 
 from jaxnp import _inputs
 from jaxnp._inputs import Data
 from jaxnp._numerics import draws
-from jaxnp._numerics.staging import compiled
+from jaxnp._numerics.staging import compiled, is_traced
 from jaxnp.resampling._arrangements import KINDS
 from jaxnp.resampling._columns import to_columns, to_row, to_tree
 from jaxnp.resampling._intervals import ALTERNATIVES
@@ -23,8 +23,8 @@ from jaxnp.resampling._schemes import Arrays
 from jaxnp.resampling._source import Source
 from jaxnp.resampling._statistic import Statistic, observe, traced_statistic
 
-# Values are tied if they differ by this many machine epsilons of what went into them.
-_TIE = 8
+# The share of a p-value that may rest on values which rounding could have put on either side.
+_DOUBT = 0.1
 
 
 def permutation_test(
@@ -67,7 +67,11 @@ def permutation_test(
     n_resamples = _inputs.count(n_resamples, "n_resamples", 1)
     alternative = _inputs.choice(alternative, "alternative", ALTERNATIVES)
     run = Runner.of(batch_size, mesh, progress)
+    if isinstance(data, list) and all(getattr(item, "shape", ()) for item in data):
+        data = tuple(data)
     arrays = _inputs.rows(data, paired=kind != "samples", at_least=2 if kind == "pairings" else 1)
+    if kind != "pairings" and all(array.size == len(array) for array in arrays):
+        arrays = tuple(array.reshape(-1, *arrays[0].shape[1:]) for array in arrays)
 
     scheme, pool, total = arrange(arrays, n_resamples)
     source, exact = Source.of(scheme), total is not None
@@ -75,20 +79,29 @@ def permutation_test(
     with run.tracing():
         observed = observe(traced_statistic(statistic, pool, layout, counts=False), arrays)
     (null,) = run([observed], source, None if exact else key, total or n_resamples)
-    result = _test(observed.statistic, arrays, observed.estimate, null, alternative, exact)
+    result, blurred = _test(observed.statistic, arrays, observed.estimate, null, alternative, exact)
+    if not is_traced(blurred) and blurred:
+        raise _inputs.too_fine_error("statistic")
     return void_if_faulty(arrays, (), result)
 
 
 @compiled("alternative", "exact")
 def _test(
     statistic: Statistic, data: Arrays, estimate: Any, null: Any, alternative: str, exact: bool
-) -> ResamplingTest:
+) -> tuple[ResamplingTest, Bool[Array, ""]]:
+    """The test, and whether rounding leaves any p-value in doubt."""
     observed, values = jax.lax.stop_gradient((to_row(estimate), to_columns(null)))
     tie = _tie(*jax.lax.stop_gradient((statistic, data)), observed, values)
     sides = {"greater": [1], "less": [-1], "two-sided": [1, -1]}[alternative]
     shares = jnp.stack([tail_share(s * observed, s * values, tie, exact=exact) for s in sides])
-    pvalue = jnp.minimum(len(sides) * shares.min(0), 1)
-    return ResamplingTest(estimate, to_tree(pvalue, estimate), null, exact)
+    share, distances = shares.min(0), jnp.abs(values - observed)
+
+    # True ties stand apart from the other values. If there is no such gap, they had better be few.
+    crowded = ((distances > tie) & (distances <= 2 * tie)).any(0)
+    allowed = _DOUBT * share + 2 * jnp.sqrt(share / len(values))
+    blurred = crowded & ((distances <= tie).mean(0) > allowed)
+    pvalue = jnp.where(blurred, jnp.nan, jnp.minimum(len(sides) * share, 1))
+    return ResamplingTest(estimate, to_tree(pvalue, estimate), null, exact), blurred.any()
 
 
 def _tie(
@@ -111,10 +124,10 @@ def _tie(
         coins = draws.coins(jax.random.key(j), array.size).reshape(array.shape)
         scaled = [array * (j == k) for k in range(len(data))]
         tangents.append(jnp.stack([*scaled, jnp.where(coins, array, -array)]))
-    slopes = jax.vmap(slope)(tuple(tangents)) if statistic.program.has_slopes else null[:0]
-
-    eps, size = jnp.finfo(observed.dtype).eps, jnp.abs(finite(observed))
+    try:
+        inherited = jnp.abs(finite(jax.vmap(slope)(tuple(tangents)))).sum(0)
+    except (NotImplementedError, TypeError, ValueError):  # JAX cannot differentiate it.
+        inherited = jnp.zeros_like(observed)
     spread = jnp.abs(finite(null - finite(null).mean(0))).mean(0)
-    inherited = eps * jnp.abs(finite(slopes)).sum(0)
-    # Counting values that are merely near must not move a p-value by more than it can resolve.
-    return _TIE * eps * (size + spread) + jnp.minimum(2 * inherited, spread / len(null) ** 0.5)
+    size = jnp.maximum(4 * jnp.abs(finite(observed)), 1.5 * inherited) + 8 * spread
+    return jnp.finfo(observed.dtype).eps * size

@@ -30,7 +30,6 @@ ELEMENTWISE = frozenset(
 )
 _FUSIBLE = ELEMENTWISE | {"broadcast_in_dim", "iota", "reshape", "slice", "squeeze", "transpose"}
 _NO_MESH = AbstractMesh((), ())
-_WITHOUT_SLOPES = ("custom_vjp_call", "io_callback", "pure_callback")
 _UNTRACEABLE = (
     jax.errors.ConcretizationTypeError,
     jax.errors.NonConcreteBooleanIndexError,
@@ -109,12 +108,6 @@ class Program:
     def output_shapes(self) -> list[tuple[int, ...]]:
         return [self.types[slot].shape for slot in self.outputs]
 
-    @property
-    def has_slopes(self) -> bool:
-        """Whether JAX can differentiate every step in forward mode."""
-        equations = _nested_equations(step.equation for step in self.steps)
-        return not any(equation.primitive.name in _WITHOUT_SLOPES for equation in equations)
-
     def start(self, arguments: Sequence[Any], closure: Sequence[Any]) -> Values:
         """The slots that a run starts from."""
         return dict(zip(self.arguments + self.constants, [*arguments, *closure], strict=True))
@@ -146,6 +139,10 @@ class Program:
             if self.has_effects or reached.intersection(step.inputs):
                 reached.update(step.outputs)
         return reached
+
+    def depends_on(self, slots: Iterable[int]) -> bool:
+        """Whether any of the result does."""
+        return not self.downstream(slots).isdisjoint(self.outputs)
 
     def reusable(self, varying: set[int]) -> list[int]:
         """The unvarying slots worth computing once and keeping.

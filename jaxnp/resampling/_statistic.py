@@ -21,7 +21,7 @@ from jaxnp.resampling._sorts import Sorts, faster_sorts
 from jaxnp.resampling._source import Layout
 
 # Counting a row of the data costs about this many times less than sorting one of a resample.
-_SORT_COST = 16
+_SORT_COST = 4
 
 
 class Statistic(eqx.Module):
@@ -159,7 +159,8 @@ def traced_statistic(
     wants = weights_parameter(function, len(data), name)
     if layout.form == "weights" and wants is None:
         raise ValueError(
-            f"{name} must have a parameter `weights`, since rows are weighted here and not copied. "
+            f"{name} must have a parameter `weights` that is not already given, since rows are "
+            "weighted here and not copied; multiply it by any weights of your own. "
             "For a mean, write `lambda x, weights: jnp.average(x, weights=weights)`; every jaxnp "
             "estimator takes weights=."
         )
@@ -181,6 +182,8 @@ def traced_statistic(
     types = [jax.ShapeDtypeStruct(s, float_dtype()) for s in shapes + weight_shapes * weighted]
     with rows_are_copied((layout.copies_rows and not weighted) or rows_are_copied.value):
         program, closure = trace(statistic, types, function, name)
+    if weighted and not program.depends_on(program.arguments[len(data) :]):
+        raise ValueError(f"{name} does not use its `weights`, so no resample would change it.")
     return Statistic(data, closure, program, layout)
 
 
@@ -206,7 +209,8 @@ def weights_parameter(
         ) from None
     if required:
         return "required"
-    return "optional" if parameter is not None and "weights" not in bound.arguments else None
+    free = parameter is not None and parameter.default is None and "weights" not in bound.arguments
+    return "optional" if free else None
 
 
 def _real_arrays(result: Any, name: str) -> Any:

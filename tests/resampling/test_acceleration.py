@@ -73,6 +73,17 @@ def test_strata(name, float64):
     assert_allclose(implied_acceleration(result), expected, atol=tolerance)
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_an_extreme_first_row_does_not_distort_a_stratum(sign, float64):
+    x = sign * np.sort(sign * R(3).lognormal(size=(2, 12))).ravel()
+    labels = np.arange(24) // 12
+    options = {"scheme": rs.Stratified(labels), "method": "auto", "n_resamples": 4000}
+    result = boot(lambda x: x.std() / x.mean(), x, **options)
+    jackknife = np.array([scipy.stats.variation(np.delete(x, i)) for i in range(24)])
+    expected = acceleration(-centred_within(jackknife, labels))
+    assert_allclose(implied_acceleration(result), expected, atol=0.005)
+
+
 @pytest.mark.parametrize(("count", "tolerance"), [(30, 1e-5), (1201, 0.005)])
 def test_clusters(count, tolerance, float64):
     """A total, whose clusters have a large mean and come in order of size."""

@@ -162,6 +162,7 @@ def test_traced_bad_input_gives_nan():
         ({"method": "studentized"}, "needs standard_error="),
         ({"standard_error": lambda x: x[:2]}, "standard_error must return the shapes"),
         ({"standard_error": 0.1}, "standard_error must be a function"),
+        ({"statistic": lambda x, weights: x.mean()}, "does not use its `weights`"),
         ({"progress": "yes"}, "progress must be"),
     ],
 )
@@ -179,7 +180,7 @@ def test_cross_validation_is_refused_on_copied_rows_only():
     tuned(jnp.asarray(X))
     with pytest.raises(ValueError, match="weighted form"):
         boot(tuned, X)
-    boot(lambda x, weights: tuned(x), X)
+    boot(lambda x, weights: tuned(x) * weights[0], X)
 
 
 def test_progress_is_shown_on_request(capsys):

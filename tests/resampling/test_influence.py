@@ -61,6 +61,9 @@ def test_a_quantile_has_no_influence_values():
         jaxnp.influence(both, X)
     traced = jax.jit(lambda x: jaxnp.influence(both, x).standard_error)(X)
     assert_allclose(traced, [np.nan, X.std() / 40**0.5], rtol=1e-5)
+    for data, mask in [(3e4 + R(0).normal(size=4000), 1), (X, np.arange(40) < 5)]:
+        with pytest.raises(ValueError, match="in steps"):
+            jaxnp.influence(lambda x, weights, mask=mask: both(x, weights * mask)[0], data)
     with pytest.raises(ValueError, match="must have a parameter `weights`"):
         jaxnp.influence(jnp.mean, X)
 
@@ -81,7 +84,7 @@ def test_the_jackknife_of_rows_clusters_and_two_samples():
     assert_allclose(jax.jit(lambda x: jaxnp.jackknife(jnp.std, x))(X).replicates, expected, 1e-5)
 
     labels = np.arange(40) // 7
-    result = jaxnp.jackknife(weighted_mean, X, scheme=rs.Cluster(labels))
+    result = jax.jit(lambda x: jaxnp.jackknife(weighted_mean, x, scheme=rs.Cluster(labels)))(X)
     expected = np.array([X[labels != label].mean() for label in range(6)])
     assert_allclose(result.replicates, expected, rtol=1e-6)
     assert_allclose(result.standard_error, (5 * expected.var()) ** 0.5, rtol=1e-5)
@@ -95,6 +98,17 @@ def test_the_jackknife_of_a_statistic_that_closes_over_a_fit():
     fit = jaxnp.local_polynomial(X, Y, bandwidth=0.5)
     result = jaxnp.jackknife(lambda x: fit(x).mean(), X)
     assert_allclose(result.standard_error, np.std(fit(X), ddof=1) / 40**0.5, rtol=1e-4)
+
+
+def test_float64_never_changes_what_the_statistic_means():
+    x, start = jnp.tile(jnp.array([0.1, 0.1, 0.1, 0.2, 0.3, 0]), 100), jnp.full((), 100.0)
+    for statistic in (
+        lambda x: 100 + (x > 0.1).mean(),
+        lambda x: jax.lax.fori_loop(
+            0, 1, lambda _, b: b + (x > 0.15) @ (0 * x + 1 / len(x)), start
+        ),
+    ):
+        assert_allclose(jaxnp.jackknife(statistic, x).estimate, 100 + 1 / 3, rtol=1e-6)
 
 
 def test_the_jackknife_refuses_what_it_cannot_do():

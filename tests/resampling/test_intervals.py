@@ -188,6 +188,11 @@ def test_simultaneous_intervals():
     assert np.isposinf(lower.high).all()
 
 
+def test_a_simultaneous_interval_at_a_large_offset():
+    result = boot(jnp.mean, 3e4 + R(0).normal(size=3000), n_resamples=2000)
+    assert_allclose(np.diff(result.interval(simultaneous=True)), 3.92 / 3000**0.5, rtol=0.1)
+
+
 def test_gradient_of_a_simultaneous_studentized_interval(float64):
     @jax.jit
     @jax.value_and_grad

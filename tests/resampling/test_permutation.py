@@ -5,6 +5,7 @@ import functools
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.stats
 from numpy.testing import assert_allclose, assert_array_equal
@@ -72,6 +73,26 @@ def test_random_tests_agree_with_scipy_on_old_faithful(kind, statistic):
     assert_allclose(ours.pvalue, theirs.pvalue, atol=4 * 2**0.5 / 100)
 
 
+def test_rounding_is_resolved_or_refused():
+    whole = tuple(R(0).integers(4, size=(2, 30)))
+    expected = permute(gap, whole, alternative="greater").pvalue
+    assert (
+        permute(gap, tuple(4000 + 0.1 * x for x in whole), alternative="greater").pvalue == expected
+    )
+    a, b = R(0).normal(size=(2, 1000)) + np.array([[0.15], [0]])
+    with pytest.raises(ValueError, match="statistic varies too little for its size"):
+        permute(lambda a, b: a.mean(), (a + 3e4, b + 3e4), n_resamples=999)
+
+
+def test_lists_columns_and_frames():
+    a, b = R(0).normal(size=(2, 5))
+    assert permute(jnp.mean, [a], kind="signs").null_distribution.shape == (32,)
+    assert permute(gap, (a, b[:, None])).pvalue == permute(gap, (a, b)).pvalue
+    first, second = pd.DataFrame({"u": a, "v": a + 9}), pd.DataFrame({"v": b + 9, "u": b})
+    result = permute(lambda a, b: a.mean(0) - b.mean(0), (first, second))
+    assert_allclose(result.statistic, gap(a, b), rtol=1e-5)
+
+
 def test_medians_of_redealt_tables_are_right_without_a_sort_each():
     a, b = np.split(R(0).normal(size=(700, 2)).round(2), [310])
 
@@ -105,7 +126,17 @@ def test_statistics_with_weights_callbacks_and_infinite_values():
     def on_host(a, b):
         return jax.pure_callback(gap, jax.typeof(a[0]), a, b, vmap_method="sequential")
 
-    for statistic in (weighted, on_host, lambda a, b: gap(a, b) / (a.std() + b.std())):
+    @jax.custom_vjp
+    def backward_only(a, b):
+        return gap(a, b)
+
+    backward_only.defvjp(lambda a, b: (gap(a, b), (a, b)), lambda inputs, _: inputs)
+    for statistic in (
+        weighted,
+        on_host,
+        backward_only,
+        lambda a, b: gap(a, b) / (a.std() + b.std()),
+    ):
         assert_allclose(permute(statistic, data, alternative="less").pvalue, 1 / 20, rtol=1e-6)
 
 

@@ -1,5 +1,7 @@
 """What each scheme draws."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -149,6 +151,20 @@ def test_a_parametric_sampler_sees_the_data_and_its_present_closure():
         assert_allclose(result.estimate, Y - X, atol=1e-6)
 
 
+def test_a_parametric_model_of_two_samples():
+    def sampler(key, a, b):
+        return jnp.split(jax.random.normal(key, (46,)), [40])
+
+    options = {"scheme": rs.Parametric(sampler), "n_resamples": 2000}
+    result = boot(lambda a, b: a.mean() - b.mean(), (X, Y[:6]), **options)
+    assert_allclose(result.standard_error, (1 / 40 + 1 / 6) ** 0.5, rtol=0.07)
+
+
+def test_weights_that_are_already_bound_are_not_overridden():
+    with pytest.raises(ValueError, match="not already given"):
+        boot(functools.partial(jnp.average, weights=X), Y, scheme=rs.Cluster(LABELS))
+
+
 def test_residuals_are_centred_and_drawn_as_rows():
     residuals = np.c_[ROWS, -ROWS]
     errors = drawn(rs.Residual(np.c_[X, Y]), np.c_[X, Y] + residuals) - np.c_[X, Y]
@@ -241,11 +257,18 @@ def test_new_lengths_rates_labels_and_fits_compile_nothing():
 def test_invalid_traced_schemes_give_nan():
     @jax.jit
     def errors(labels, length, fitted):
-        schemes = rs.Cluster(labels), rs.Block(length), rs.Wild(fitted)
+        schemes = (
+            rs.Cluster(labels),
+            rs.Stratified(length * ROWS % 5 + ROWS * (length > 9)),
+            rs.Block(length),
+            rs.Wild(fitted),
+        )
         return jnp.stack([boot(weighted_mean, X, scheme=s).standard_error for s in schemes])
 
     assert np.isfinite(errors(1.0 * LABELS, 4.0, Y)).all()
-    assert np.isnan(errors(np.r_[np.nan, LABELS[1:]], 2.5, np.r_[np.nan, Y[1:]])).all()
+    assert np.isnan(
+        np.delete(errors(np.r_[np.nan, LABELS[1:]], 2.5, np.r_[np.nan, Y[1:]]), 1)
+    ).all()
     assert np.isnan(errors(0.0 * LABELS, 40.0, np.r_[np.inf, Y[1:]])).all()
 
 
@@ -283,6 +306,7 @@ def test_only_copied_rows_are_kept_from_cross_validation():
         (lambda: rs.Parametric(X), "sampler must be a function"),
         (lambda: rs.Parametric(lambda key, x: x[1:]), "sampler must return arrays shaped like"),
         (lambda: rs.Parametric(lambda key, x: R(0).normal(x)), "sampler cannot be traced"),
+        (lambda: rs.Parametric(lambda key, x: x + R(0).normal(size=N)), "does not use its key"),
         (rs.Scheme, "must define `rows` or `draw`"),
     ],
 )

@@ -36,6 +36,7 @@ class Scheme(eqx.Module):
     default_method: ClassVar[str] = "percentile"
     allows_bca: ClassVar[bool] = False
     paired: ClassVar[bool] = True
+    _any_lengths: ClassVar[bool] = False
 
     def rows(self, key: Key[Array, ""], n: int) -> Int[Array, " n"]:
         """The numbers of the n rows in one resample, each in [0, n)."""

@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 import jax.numpy as jnp
-from jaxtyping import Array, Int, Key
+from jaxtyping import Array, Float, Int, Key
 
 from jaxnp import _inputs
 from jaxnp._inputs import Data, Groups
@@ -33,7 +33,7 @@ class Stratified(Scheme):
 
     def _prepared(self, data: Arrays) -> Scheme:
         _inputs.check_length(self.strata.codes, "labels", len(data[0]), "data")
-        if not is_traced(self) and self.strata.capacity == len(data[0]):
+        if not is_traced(self) and self.strata.count == len(data[0]):
             raise ValueError("labels are all different, so every resample would equal the data.")
         return _within_strata(self.strata)
 
@@ -42,6 +42,7 @@ class _WithinStrata(Scheme):
     members: Int[Array, " n"]  # the rows, stratum by stratum
     first: Int[Array, " n"]  # where each row's stratum starts among them
     size: Int[Array, " n"]
+    fault: Float[Array, ""]  # NaN if every row is alone
 
     def rows(self, key: Key[Array, ""], n: int) -> Int[Array, " n"]:
         places = self.first + draws.integers(key, n, self.size, n)
@@ -51,7 +52,8 @@ class _WithinStrata(Scheme):
 @compiled()
 def _within_strata(strata: Groups) -> _WithinStrata:
     sizes, codes = strata.sizes, strata.codes
-    return _WithinStrata(argsort(codes), (jnp.cumsum(sizes) - sizes)[codes], sizes[codes])
+    fault = jnp.where(strata.count == len(codes), jnp.nan, 0.0)
+    return _WithinStrata(argsort(codes), (jnp.cumsum(sizes) - sizes)[codes], sizes[codes], fault)
 
 
 class Cluster(Scheme):

@@ -34,11 +34,13 @@ class Parametric(Scheme):
     """New data from a model, as `sampler(key, *data)` simulates it.
 
     Args:
-        sampler: A JAX function that returns arrays shaped like the data. Work on an array that it
-            returns unchanged, such as factorising a design, is done once.
+        sampler: A JAX function that returns arrays shaped like the data, which may differ in
+            length. Work on an array that it returns unchanged, such as a design, is done once.
     """
 
     sampler: Callable[..., Any]
+
+    _any_lengths: ClassVar[bool] = True
 
     def __check_init__(self) -> None:
         if not callable(self.sampler):
@@ -57,6 +59,11 @@ class Parametric(Scheme):
             raise ValueError(
                 f"sampler must return arrays shaped like the data, {[a.shape for a in data]}, not "
                 f"{program.output_shapes}."
+            )
+        if not program.depends_on(program.arguments[:1]):
+            raise ValueError(
+                "sampler does not use its key, so every resample would be the same. Draw with "
+                "jax.random, as in `jax.random.normal(key, x.shape)`, and not with NumPy."
             )
         return _TracedSampler(closure, program)
 
