@@ -28,6 +28,9 @@ from jaxnp.resampling._loop import replicate
 # Near the ends steps hold less mass, so there a position changes as these powers of the mass.
 _HEAD, _TAIL = 0.5, 0.3
 _BANDWIDTH = 0.2  # in position, times n^(-1/7), the rate for a slope; set by simulation
+_PILOT = 1 / 3  # of that bandwidth
+_STEEP = 7  # a slope of log density in -log(1 - position); an exponential's tail has 3.3
+_NEARBY = 1 / 2  # of that bandwidth
 _NODES = 64  # the positions at which replicates are kept
 _FEW = 10, 5  # the rows that the bootstrap needs below a point, and above it
 
@@ -73,7 +76,10 @@ def grenander_limits(
 
     ranks = (1 + level * jnp.array([[1], [0], [-1]])) / 2 * (n_resamples + 1) - 1
     nodes = (at * n_cells - kept.start - 1 / 2) / kept.step
-    quantiles = map_coordinates(ordered, jnp.broadcast_arrays(nodes, ranks), 1, "nearest")
+    # Smoothing blurs where a steep fall ends, so each limit is the widest that is found nearby.
+    nodes = nodes + _NEARBY * _NODES * _width(fit) * jnp.array([-1, 0, 1])[:, None, None]
+    nearby = map_coordinates(ordered, jnp.broadcast_arrays(nodes, ranks), 1, "nearest")
+    quantiles = jnp.stack([nearby[:, 0].max(0), nearby[1, 1], nearby[:, 2].min(0)])
     low, center, high = estimates / jnp.maximum(quantiles, jnp.finfo(x.dtype).eps)
     # No decreasing density exceeds 1 / x.
     high = jnp.where(high * x > 1, safe.divide(1.0, x), jnp.where(x < 0, 0 * high, high))
@@ -100,12 +106,20 @@ def _position(cdf: Float[Array, " m"], zeros: Float[Array, ""] | float) -> Float
     return 1 - power(above / (1 + power(1 - above, _HEAD)), _TAIL)
 
 
+def _positive_shares(fit: Grenander) -> Float[Array, " n"]:
+    shares = jnp.where(fit.parts[0] > 0, fit.shares, 0)
+    return shares / shares.sum()
+
+
+def _width(fit: Grenander) -> Float[Array, ""]:
+    return _BANDWIDTH * (_positive_shares(fit) ** 2).sum() ** 0.2
+
+
 def _smoothed(
     fit: Grenander, places: Float[Array, " n+1"], edges: Float[np.ndarray, " cells+1"]
 ) -> tuple[Float[Array, " cells"], Float[Array, " cells"]]:
     """In each cell, the smoothed density up to a factor, and the mass of a typical row there."""
-    shares = jnp.where(fit.parts[0] > 0, fit.shares, 0)
-    shares /= shares.sum()
+    shares = _positive_shares(fit)
     size = 1 / (shares @ shares)
     logs = jnp.log(jnp.where(fit.heights > 0, fit.heights, 1))
     logs -= logs @ jnp.diff(places)
@@ -117,10 +131,17 @@ def _smoothed(
         areas = jnp.cumsum(jnp.append(0, values * jnp.diff(places)))
         return jnp.diff(jnp.interp(edges, places, areas)) / edges[1]
 
-    starts = jnp.asarray(edges[:-1]) / (_BANDWIDTH * size ** (-1 / 7))
-    kernel = jnp.exp(-((starts[:, None] - starts) ** 2) / 2)
-    logs, row_mass = (
-        jax.vmap(cell_means)(jnp.stack([logs, shares]), places) @ kernel / kernel.sum(0)
-    )
+    def smooth(values: Array, lengths: Float[Array, " cells"], width: Array) -> Array:
+        centres = (jnp.cumsum(lengths) - lengths / 2) / width
+        kernel = jnp.exp(-((centres[:, None] - centres) ** 2) / 2) * lengths[:, None]
+        return values @ kernel / kernel.sum(0)
+
+    cells = jax.vmap(cell_means)(jnp.stack([logs, shares]), places)
+    width, lengths = _width(fit), jnp.asarray(np.diff(edges))
+    # A window that spanned a steep fall would flatten it. So cells count as longer where it is.
+    slopes = jnp.gradient(smooth(cells[0], lengths, _PILOT * width)) / edges[1]
+    stretch = jnp.maximum(-slopes * (1 - edges[1:]) / _STEEP, 1)
+    logs = smooth(cells[0], lengths * stretch, width)
+    row_mass = smooth(cells[1], lengths, width)
     # Rounding must not leave a mass of 0 or less beside much heavier rows.
     return jnp.exp(logs), jnp.maximum(row_mass, jnp.finfo(size.dtype).eps / size)

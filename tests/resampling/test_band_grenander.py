@@ -42,6 +42,16 @@ def test_coverage(case):
     assert 0.92 <= np.mean(hits) <= 0.98
 
 
+def test_coverage_where_the_density_falls_steeply():
+    points, hits = np.array([0.02, 0.03, 0.04, 0.04, 0.04]), []
+    truth = 50 * np.exp(-100 * points) + np.exp(-points) / 2
+    for seed in range(300):
+        x = R(seed).exponential(size=N) / R(seed + 300).choice([1, 100], N)
+        low, _, high = np.asarray(limits(x, ONES, points, jax.random.key(seed)))
+        hits.append((low <= truth) & (truth <= high))
+    assert 0.9 <= np.mean(hits) <= 0.98
+
+
 def test_the_width_at_large_n_is_that_of_the_limit_law():
     """The error is (4 |f f'| / n)^(1/3) times Chernoff's variable, whose 97.5% point is 0.9982."""
     n = 1_000_000
