@@ -1,8 +1,10 @@
 """How often 95% bands cover the true curve: `python -m benchmarks.coverage [prefix ...]`."""
 
 import argparse
+import functools
 import itertools
 from collections.abc import Callable, Iterator
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import jax
@@ -19,6 +21,13 @@ CURVES = {
         lambda x: x + 2 * np.exp(-200 * (x - 0.5) ** 2),
         lambda x: 1 - 800 * (x - 0.5) * np.exp(-200 * (x - 0.5) ** 2),
     ),
+}
+SMOOTHERS = {
+    "spline": jaxnp.smoothing_spline,
+    **{
+        f"series, {basis}": functools.partial(jaxnp.series, basis=basis)
+        for basis in ("legendre", "trigonometric", "cosine", "bspline")
+    },
 }
 NOISES = {"constant": lambda x: 0.3, "unequal": lambda x: 0.1 + 0.5 * x}
 RESPONSES = {
@@ -48,6 +57,17 @@ LAWS = {
     ),
     "bounded": (stats.make_distribution(stats.gamma)(a=1), (0, 4), (0, None)),
 }
+
+
+def _two_scales() -> Any:
+    """Half of it is exponential with rate 100, and half with rate 1."""
+    unit = stats.make_distribution(stats.expon)()
+    law = stats.Mixture([unit / 100, unit * 1.0])
+    return SimpleNamespace(
+        ppf=law.icdf, pdf=law.pdf, rvs=lambda size, random_state: law.sample(size, rng=random_state)
+    )
+
+
 DECREASING = {
     "exponential": stats.expon(),
     "half-normal": stats.halfnorm(scale=1e-9),
@@ -56,6 +76,7 @@ DECREASING = {
     "pole": stats.weibull_min(0.5),
     "random weights": stats.expon(),
     "importance weights": stats.expon(),
+    "two scales": _two_scales(),
 }
 LEVELS = np.array([0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98])  # the quantiles of Grenander's points
 
@@ -68,15 +89,14 @@ class Study(NamedTuple):
     derivative: int = 0
 
 
-def regression(n: int, curve: str, noise: str, derivative: int) -> Study:
+def regression(n: int, curve: str, noise: str, derivative: int, smoother: str = "") -> Study:
     def fit(rng: np.random.Generator) -> Any:
         x = rng.uniform(size=n)
-        return jaxnp.local_polynomial(
-            x, CURVES[curve][0](x) + NOISES[noise](x) * rng.normal(size=n)
-        )
+        y = CURVES[curve][0](x) + NOISES[noise](x) * rng.normal(size=n)
+        return SMOOTHERS.get(smoother, jaxnp.local_polynomial)(x, y)
 
     points = np.linspace(0, 1, 101)
-    name = f"{'slope' if derivative else 'regression'}, {curve}, {noise} noise, n={n}"
+    name = f"{smoother or ('slope' if derivative else 'regression')}, {curve}, {noise} noise, n={n}"
     return Study(name, fit, points, CURVES[curve][derivative](points), derivative)
 
 
@@ -117,6 +137,8 @@ def distribution(n: int, name: str) -> Iterator[Study]:
 def studies() -> Iterator[Study]:
     for derivative, n, curve, noise in itertools.product((0, 1), SIZES, CURVES, NOISES):
         yield regression(n, curve, noise, derivative)
+    for smoother, n, curve in itertools.product(SMOOTHERS, SIZES, CURVES):
+        yield regression(n, curve, "unequal", 0, smoother)
     for n, name in itertools.product(SIZES, RESPONSES):
         yield other_response(n, name)
     for n in SIZES:

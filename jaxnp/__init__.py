@@ -2,7 +2,13 @@
 
 from jaxnp import datasets, density, kernels, regression, resampling
 from jaxnp.density import ecdf, grenander, kde, quantile
-from jaxnp.regression import local_polynomial, nadaraya_watson
+from jaxnp.regression import (
+    local_polynomial,
+    nadaraya_watson,
+    partially_linear,
+    series,
+    smoothing_spline,
+)
 from jaxnp.resampling import bootstrap, confidence_band, influence, jackknife, permutation_test
 from jaxnp.tuning import TuneResult, tune
 
@@ -20,9 +26,12 @@ __all__ = [
     "kernels",
     "local_polynomial",
     "nadaraya_watson",
+    "partially_linear",
     "permutation_test",
     "quantile",
     "regression",
     "resampling",
+    "series",
+    "smoothing_spline",
     "tune",
 ]

@@ -24,6 +24,13 @@ ESTIMATORS = {
         lambda x, y, w, h: jaxnp.local_polynomial(x, y, weights=w, bandwidth=h),
         0,
     ),
+    "series": (lambda x, y, w, h: jaxnp.series(x, y, weights=w, basis="cosine", n_terms=6), 0),
+    "series, cv": (lambda x, y, w, h: jaxnp.series(x, y, weights=w), 0),
+    "smoothing_spline": (
+        lambda x, y, w, h: jaxnp.smoothing_spline(x, y, weights=w, penalty=h**4),
+        0,
+    ),
+    "smoothing_spline, gcv": (lambda x, y, w, h: jaxnp.smoothing_spline(x, y, weights=w), 0),
     "local_polynomial, cv": (lambda x, y, w, h: jaxnp.local_polynomial(x, y, weights=w), 0),
 }
 FROM_ZERO = {"grenander"}  # These take no negative data, and a shift changes them.

@@ -2,5 +2,19 @@
 
 from jaxnp.regression._linear_smoother import LinearSmoother
 from jaxnp.regression._local_polynomial import LocalPolynomial, local_polynomial, nadaraya_watson
+from jaxnp.regression._partially_linear import PartiallyLinear, partially_linear
+from jaxnp.regression._series import Series, series
+from jaxnp.regression._spline import SmoothingSpline, smoothing_spline
 
-__all__ = ["LinearSmoother", "LocalPolynomial", "local_polynomial", "nadaraya_watson"]
+__all__ = [
+    "LinearSmoother",
+    "LocalPolynomial",
+    "PartiallyLinear",
+    "Series",
+    "SmoothingSpline",
+    "local_polynomial",
+    "nadaraya_watson",
+    "partially_linear",
+    "series",
+    "smoothing_spline",
+]

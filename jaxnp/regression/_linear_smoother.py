@@ -1,6 +1,7 @@
 """What every estimator that is linear in y offers, written once."""
 
 import abc
+import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
@@ -111,6 +112,16 @@ class LinearSmoother(eqx.Module):
     @abc.abstractmethod
     def _debiased(self, order: int) -> Self:
         """A fit whose derivative of this order has a bias that is small beside its noise."""
+
+    def _with_responses(self, y: Float[Array, "k n"], origin: Origin | None = None) -> Self:
+        """The same smoothing of other responses, measured from `origin` or else from 0."""
+        origin = origin or Origin(jnp.zeros(len(y)), jnp.zeros(len(y)), (None,) * len(y), None)
+        return dataclasses.replace(self, data=dataclasses.replace(self.data, y=y), y_origin=origin)
+
+    @property
+    def _symmetric(self) -> bool:
+        """Whether row i's influence at row j is row j's at row i, as in penalised least squares."""
+        return False
 
     def _in_user_units(self, values: Float[Array, "m o k"], wanted: Partials) -> Array:
         return values if wanted.total else self.y_origin.restore(values)

@@ -1,0 +1,28 @@
+"""The input of a regression."""
+
+import numpy as np
+from jaxtyping import Array, Float
+
+from jaxnp._inputs.arrays import Data, to_device
+from jaxnp._inputs.origin import Origin, centre_columns
+from jaxnp._inputs.samples import Sample, sample
+from jaxnp._numerics.staging import is_traced
+
+
+def regression_sample(x: Data, y: Data, weights: Data) -> tuple[Sample, Origin, Origin]:
+    """`sample`, where there has to be a response."""
+    data, origin, y_origin = sample(x, y, weights)
+    if y_origin is None:
+        raise ValueError("y must be an array of responses, not None.")
+    return data, origin, y_origin
+
+
+def further_columns(value: Data, name: str, data: Sample) -> tuple[Float[Array, "q n"], Origin]:
+    """More columns for the rows of a sample, centred and checked like its own."""
+    weights = data.weights
+    if weights is not None and not is_traced(weights):
+        weights = np.asarray(weights)
+    columns, origin = centre_columns(value, name, None if weights is None else weights > 0)
+    if columns.shape[1] != data.size:
+        raise ValueError(f"{name} has {columns.shape[1]} rows, but x has {data.size}.")
+    return to_device((columns, origin))

@@ -1,0 +1,180 @@
+"""A smooth curve in x plus a linear function of other covariates."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Bool, Float
+
+from jaxnp._bandwidth.rows import usable
+from jaxnp._derivatives import Derivative
+from jaxnp._inputs import AnyArray, Data, Origin, Sample
+from jaxnp._inputs.responses import further_columns, regression_sample
+from jaxnp._numerics import safe
+from jaxnp._numerics.staging import compiled, is_traced
+from jaxnp.regression._linear_smoother import LinearSmoother
+from jaxnp.regression._spline import smoothing_spline
+
+# A covariate is lost in rounding if under this many machine epsilons of its variance are its own.
+_ROUNDING = 16
+_N_ROUNDS = 2
+
+
+class PartiallyLinear(eqx.Module):
+    """What `partially_linear` returns.
+
+    Attributes:
+        coef: One for each covariate; a scalar if they were given with shape `(n,)`.
+        coef_standard_error: Their sandwich errors, so the noise may differ from row to row.
+        curve: The smoother's fit to y less the linear part, at the covariates' central values.
+    """
+
+    coef: Float[Array, "*q"]
+    coef_standard_error: Float[Array, "*q"]
+    curve: LinearSmoother
+    _covariates: Float[Array, "q n"] = eqx.field(repr=False)
+    _origin: Origin = eqx.field(repr=False)
+
+    def __call__(self, points: Data, derivative: Derivative = 0) -> Float[Array, "..."]:
+        """The curve f, or a derivative of it: the prediction where the covariates are 0."""
+        values = self.curve(points, derivative)
+        if self.curve._partials(derivative).total:
+            return values
+        return _plus_linear(values, self.coef, self._origin.restore(jnp.zeros(()))[:, None], -1)
+
+    def predict(self, points: Data, covariates: Data) -> Float[Array, "..."]:
+        """f(points) plus the linear part, with a row of covariates for each point."""
+        values, (rows, shape) = self.curve(points), self._origin.centre(covariates, "covariates")
+        if shape not in ((), values.shape):
+            raise ValueError(f"covariates must have a row for each of {values.size} points.")
+        return _plus_linear(values, self.coef, rows, 1)
+
+    def fitted(self) -> Float[Array, " n"]:
+        """The prediction at each row of the data."""
+        return _plus_linear(self.curve.fitted(), self.coef, self._covariates, 1)
+
+
+def partially_linear(
+    x: Data,
+    y: Data,
+    covariates: Data,
+    *,
+    smoother: Callable[..., LinearSmoother] = smoothing_spline,
+    weights: Data = None,
+) -> PartiallyLinear:
+    """Fit y = f(x) + covariates @ coef + noise, with f smooth.
+
+    With S the smoother and Z the covariates, a spline or a series gives the joint penalised least
+    squares, coef = (Z'W(I - S)Z)^-1 Z'W(I - S)y. A local polynomial regresses (I - S)y on (I - S)Z.
+    Any smoothing rule is applied to y less the linear part.
+
+    Args:
+        x: The smoother's input.
+        y: Shape `(n,)`.
+        covariates: Shape `(n,)` or `(n, q)`, without an intercept.
+        smoother: Called as `smoother(x, y, weights=weights)`. Set its options with
+            `functools.partial`.
+        weights: One for each row; 0 leaves a row out.
+
+    >>> x = np.linspace(0, 1, 60)
+    >>> treated = np.arange(60) % 2
+    >>> round(float(partially_linear(x, np.sin(6 * x) + 3 * treated, treated).coef), 2)
+    3.0
+
+    Reference: Speckman (1988), Kernel smoothing in partial linear models.
+    """
+    data, _, y_origin = regression_sample(x, y, weights)
+    if len(data.y) > 1:
+        raise ValueError(f"y must have one column, not {len(data.y)}; jax.vmap handles more.")
+    z, origin = further_columns(covariates, "covariates", data)
+
+    # The linear fit is where the search starts, so adding Z @ c to y changes nothing but `coef`.
+    partial, coef, error, own = _linear_start(data, z), None, None, None
+    for _ in range(_N_ROUNDS):
+        curve = smoother(x, partial, weights=weights)
+        if not isinstance(curve, LinearSmoother):
+            raise ValueError(f"smoother must return a linear smoother, not {type(curve).__name__}.")
+        coef, error, own, partial, curve = _estimate(curve, data, z, y_origin)
+        if not is_traced(own) and not np.all(own):
+            j = int(np.argmin(own))
+            raise ValueError(
+                f"column {origin.labels[j] if origin.labels else j!r} of covariates has no "
+                "coefficient of its own: it is constant, or the smoother and the other covariates "
+                "reproduce it. Leave it out."
+            )
+    shape = () if np.ndim(covariates) == 1 else (-1,)
+    return PartiallyLinear(coef.reshape(shape), error.reshape(shape), curve, z, origin)
+
+
+class _Estimate(NamedTuple):
+    coef: Float[Array, " q"]
+    error: Float[Array, " q"]
+    identified: Bool[Array, " q"]
+    partial: Float[Array, " n"]  # the centred y less the linear part
+    curve: LinearSmoother
+
+
+def _standardised(columns: Float[Array, "c n"], w: Float[Array, " n"]) -> tuple[Array, Array]:
+    """The columns with mean 0 and variance 1, or all 0 if constant; and their deviations."""
+    columns = jnp.where(w > 0, columns, 0)
+    columns = jnp.where(w > 0, columns - (columns * w).sum(1, keepdims=True), 0)
+    sd = lax.stop_gradient(safe.norm(columns * jnp.sqrt(w), 1))
+    return safe.divide(columns, sd[:, None]), sd
+
+
+def _shares(data: Sample) -> Float[Array, " n"]:
+    return usable(data).w / usable(data).w.sum()
+
+
+def _products(a: Float[Array, "p n"], b: Float[Array, "q n"]) -> Float[Array, "p q"]:
+    """`a @ b.T`, added in a tree so that float32 keeps its digits over many rows."""
+    return lax.map(lambda row: (row * b).sum(1), a)
+
+
+@compiled()
+def _linear_start(data: Sample, z: Float[Array, "q n"]) -> Float[Array, " n"]:
+    w = _shares(data)
+    columns, _ = _standardised(jnp.concatenate([z, data.x]), w)
+    y = jnp.where(w > 0, data.y, 0)
+    gram = _products(columns * w, columns)
+    ridge = _ROUNDING * jnp.finfo(w.dtype).eps * jnp.eye(len(gram))
+    coef = jnp.linalg.solve(gram + ridge, _products(columns * w, y))[: len(z)]
+    return (y - coef.T @ columns[: len(z)])[0]
+
+
+@compiled()
+def _estimate(
+    curve: LinearSmoother, data: Sample, z: Float[Array, "q n"], y_origin: Origin
+) -> _Estimate:
+    w, valid = _shares(data), data.checked()[1]
+    z, live = jnp.where(w > 0, z, 0), w > 0
+    standard, sd = _standardised(z, w)
+    columns = jnp.concatenate([standard, jnp.where(live, data.y, 0)])
+    smooth = curve._with_responses(columns).fitted().T
+    rough = jnp.where(live, columns - smooth, 0)
+    sums = _products(rough[:-1] * w, columns if curve._symmetric else rough)
+
+    # The share of a covariate's variance that neither the curve nor the others account for.
+    least, identity = _ROUNDING * jnp.finfo(w.dtype).eps, jnp.eye(len(z))
+    own = lax.stop_gradient(_products(rough[:-1] * w, rough[:-1]))
+    identified = jnp.diagonal(jnp.linalg.inv(own + least * identity)) * (4 * len(z) * least) < 1
+    valid &= identified.all()
+    inverse = jnp.linalg.inv(jnp.where(valid, sums[:, :-1], identity))
+    coef = inverse @ sums[:, -1] / jnp.where(valid, sd, jnp.nan)
+
+    partial = columns[-1] - coef @ z
+    curve = curve._with_responses(partial[None], y_origin)
+    loadings = (inverse @ rough[:-1]) * w
+    error = safe.norm(loadings * curve._errors()[1], 1) / sd
+    return _Estimate(coef, error, identified, partial, curve)
+
+
+@compiled("sign")
+def _plus_linear(
+    values: Array, coef: Array, covariates: Float[AnyArray, "q m"], sign: int
+) -> Array:
+    linear = sign * (coef.ravel() @ covariates)
+    return values + linear.reshape(values.shape if len(linear) > 1 else ())

@@ -1,0 +1,274 @@
+"""Series regression as a linear smoother."""
+
+import dataclasses
+import math
+import warnings
+from collections.abc import Sequence
+from typing import Any, Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxnp import _inputs
+from jaxnp._bandwidth.rows import usable
+from jaxnp._derivatives import Partials
+from jaxnp._inputs import AnyArray, Data, Origin, Sample
+from jaxnp._inputs.responses import regression_sample
+from jaxnp._leakage import refuse_copied_rows
+from jaxnp._numerics.blocks import block_size, map_blocks
+from jaxnp._numerics.gram import product
+from jaxnp._numerics.staging import compiled, is_traced
+from jaxnp._numerics.sums.queries import where_finite
+from jaxnp.density._support import Support, contains, support_of
+from jaxnp.regression._linear_smoother import LinearSmoother, Reduce
+from jaxnp.regression._series.bases import NAMED, Basis, Design
+from jaxnp.regression._series.solver import (
+    LEAST_FREEDOM,
+    Solution,
+    Terms,
+    best_count,
+    moments,
+    solve,
+)
+
+_MOST_TERMS = 1024
+_MOST_TRIED = 64, 256  # in all: with one column, and with more
+
+
+def series(
+    x: Data,
+    y: Data,
+    *,
+    basis: Basis = "legendre",
+    n_terms: int | Sequence[int] | str = "cv",
+    domain: Any = None,
+    weights: Data = None,
+    estimator: str = "least_squares",
+    max_terms: int | None = None,
+) -> "Series":
+    """Regress y on the first terms of a basis, or with several columns on their products.
+
+    Args:
+        x: Shape `(n,)` or `(n, d)`.
+        y: Shape `(n,)`, or `(n, k)` for k responses that share one number of terms.
+        basis: "legendre", "trigonometric" (periodic), "cosine", "bspline" (cubic, with equal
+            intervals), or a JAX function `basis(u, j)`: term j = 0, 1, ... at one u in [0, 1].
+        n_terms: For each column, at most 1,024 in all; or "cv" to minimise `.cv_score()` with the
+            same number in every column. Static.
+        domain: `(low, high)`, or such a pair for each column, which is mapped to [0, 1]. By default
+            the range of x.
+        weights: One for each row; 0 leaves a row out.
+        estimator: "least_squares", of least norm if the terms are dependent at the data; or
+            "projection", the mean of y times each term, which needs x uniform on the domain.
+        max_terms: The most that "cv" tries in each column. By default they make up to 64 terms in
+            all, or 256 with several columns, and at most half the number of rows.
+
+    >>> x = np.linspace(0, 1, 50)
+    >>> fit = series(x, x**2 - x)
+    >>> int(fit.n_terms), round(float(fit(2.0)), 3)
+    (3, 2.0)
+
+    Reference: Tsybakov (2009), Introduction to Nonparametric Estimation, section 1.7.
+    """
+    data, origin, y_origin = regression_sample(x, y, weights)
+    basis = basis if callable(basis) else _inputs.choice(basis, "basis", NAMED)
+    projection = _inputs.choice(estimator, "estimator", ("least_squares", "projection"))
+    projection = projection == "projection"
+    if projection and basis == "bspline":
+        raise ValueError(
+            'estimator "projection" needs an orthonormal basis; B-splines are not one.'
+        )
+    tuned = isinstance(n_terms, str) and _inputs.choice(n_terms, "n_terms", ("cv",)) == "cv"
+    if tuned:
+        refuse_copied_rows(data)
+    design = _design(basis, max_terms if tuned else n_terms, data, tuned)
+    box = support_of(domain, data, origin)
+    terms, at_bound, valid, solution = _fit(data, y_origin, box, design, tuned, projection)
+    if not is_traced(valid):
+        if not valid:
+            raise ValueError("x has a constant column, which has no range; pass domain=.")
+        if at_bound and max_terms is None and 2 * len(design.indices) < data.size - 1:
+            message = f"The best fit has all {design.sizes[0]} terms tried; raise max_terms."
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
+    return Series(data, origin, y_origin, projection, valid, at_bound, terms, solution)
+
+
+def _design(basis: Basis, counts: Any, data: Sample, tuned: bool) -> Design:
+    d, name = data.dimension, "max_terms" if tuned else "n_terms"
+    fewest = Design(basis, ()).fewest
+    if tuned and counts is None:
+        counts = max(fewest, int(min(_MOST_TRIED[d > 1], data.size / 2) ** (1 / d) + 1e-9))
+    counts = counts if isinstance(counts, tuple | list) and not tuned else [counts] * d
+    if len(counts) != d:
+        raise ValueError(f"n_terms must be one number, or one for each of {d} columns.")
+    sizes = tuple(_inputs.count(count, name, fewest) for count in counts)
+    if math.prod(sizes) > _MOST_TERMS:
+        raise ValueError(
+            f"{name} gives {math.prod(sizes):,} terms in all, and the limit is {_MOST_TERMS:,}; "
+            "use fewer, or local_polynomial."
+        )
+    return Design(basis, sizes)
+
+
+@compiled("design", "tuned", "projection")
+def _fit(
+    data: Sample, y_origin: Origin, box: Support, design: Design, tuned: bool, projection: bool
+) -> tuple[Terms, Array, Array, Solution]:
+    clean, valid = data.checked()
+    # Like `extremes`, but the fit follows the ends of the data.
+    low = jnp.where(clean.w > 0, clean.x, jnp.inf).min(1)
+    high = jnp.where(clean.w > 0, clean.x, -jnp.inf).max(1)
+    valid &= (contains(box, clean.x) | (clean.w == 0)).all()
+    low = jnp.stack([low[j] if side.low is None else side.low for j, side in enumerate(box)])
+    high = jnp.stack([high[j] if side.high is None else side.high for j, side in enumerate(box)])
+    valid &= (high > low).all()
+    width = jnp.where(valid, high - low, jnp.nan)
+    terms, at_bound = Terms(design, jnp.asarray(design.sizes, np.int32), low, width), valid & False
+    centre = y_origin.restore(jnp.zeros(()))
+    sums = moments(terms, data)
+    if tuned:
+        count, at_bound = best_count(terms, data, sums, centre, projection)
+        terms = terms.with_count(count)
+        sums = sums if design.nested else moments(terms, data)
+    return terms, at_bound & valid, valid, solve(terms, sums, centre, projection)
+
+
+class Series(LinearSmoother):
+    """What `series` returns.
+
+    Attributes:
+        converged: False if traced input was invalid.
+        at_bound: Whether "cv" chose the most terms that it tried.
+    """
+
+    data: Sample
+    origin: Origin
+    y_origin: Origin
+    _projection: bool = eqx.field(static=True)
+    converged: Bool[Array, ""]
+    at_bound: Bool[Array, ""]
+    _terms: Terms = eqx.field(repr=False)
+    _solution: Solution = eqx.field(repr=False)
+
+    @property
+    def n_terms(self) -> Int[Array, "*d"]:
+        """A scalar for one column, else one number for each."""
+        counts = self._terms.counts
+        return counts[..., 0] if counts.shape[-1] == 1 else counts
+
+    @property
+    def coef(self) -> Float[Array, "..."]:
+        """The coefficients, with an axis for each column, and zeros past `n_terms`."""
+        return _coefficients(self)
+
+    @property
+    def _symmetric(self) -> bool:
+        return True
+
+    def _values(self, queries: Float[AnyArray, "d m"], wanted: Partials) -> Float[Array, "m o k"]:
+        _, _, coefficients, offset = self._solution
+
+        def evaluate(queries: Array) -> Array:
+            return self._combined(coefficients, queries, wanted) * self._unit(wanted)[:, None]
+
+        values = where_finite(evaluate, jnp.asarray(queries), self._terms.width)
+        return values if wanted.total else values - offset
+
+    def _leave_one_out(self) -> Float[Array, "n k"]:
+        data, offset = usable(self.data), self._solution.offset
+        share, y = (data.w / data.w.sum())[:, None], data.y.T
+        fitted = self._values(self.data.x, self._partials(0))[:, 0]
+        leverage = jnp.where(share > 0, (data.w * self._own_influence())[:, None], 0)
+        fitted_or_0 = jnp.where(share > 0, fitted, 0)
+        if self._projection:
+            predicted = (fitted_or_0 + offset - leverage * (y + offset)) / (1 - share) - offset
+        else:
+            free = leverage < 1 - LEAST_FREEDOM
+            predicted = y - (y - fitted_or_0) / jnp.where(free, 1 - leverage, 1)
+            predicted = jnp.where(free, predicted, jnp.nan)
+        return jnp.where(share > 0, predicted, fitted)
+
+    def _own_influence(self) -> Float[Array, " n"]:
+        data, (rows, inverse, _, _) = usable(self.data), self._solution
+        forms = self._terms.quadratic(rows, inverse, self._terms.near(data))
+        return forms / data.w.sum()
+
+    def _over_influence(
+        self,
+        reduce: Reduce,
+        factors: Sequence[Float[Array, " n"]],
+        queries: Float[AnyArray, "d m"],
+        wanted: Partials,
+    ) -> tuple[Any, Float[Array, " o"]]:
+        data, (rows, inverse, coefficients, offset) = usable(self.data), self._solution
+        at_rows = self._terms.combined(None, rows, self._terms.near(data)).T / data.w.sum()
+        payload, ids = (
+            data.w * jnp.reshape(jnp.asarray(factors), (-1, data.size)),
+            jnp.arange(data.size),
+        )
+
+        def one_query(features: Float[Array, "o p"]) -> Any:
+            values = features @ coefficients.T - (0 if wanted.total else offset)
+            return reduce(features @ inverse @ at_rows, payload, ids, values)
+
+        def evaluate(queries: Array) -> Any:
+            return map_blocks(
+                one_query, self._combined(None, queries, wanted), block_size(data.size // 8)
+            )
+
+        return where_finite(evaluate, jnp.asarray(queries), self._terms.width), self._unit(wanted)
+
+    def _debiased(self, order: int) -> Self:
+        """Least squares on more terms, so that what is left out is small beside the noise.
+
+        Sines and cosines converge slowly at the ends of the domain, unless a few powers join them
+        (Eubank and Speckman, 1990). Further polynomials are very noisy there, and converge fast.
+        """
+        design, counts = self._terms.design, self._terms.counts
+        n_powers = {"cosine": 2, "trigonometric": 3}.get(str(design.basis), 0)
+        share = (6 if design.basis == "legendre" else 2) * self.data.dimension
+
+        def more(count: Any) -> Any:
+            return count + count // share + 2 + n_powers
+
+        design = Design(design.basis, tuple(map(more, design.sizes)), n_powers)
+        terms = dataclasses.replace(self._terms, design=design, counts=more(counts))
+        return dataclasses.replace(self, _terms=terms, _projection=False)._solved()
+
+    def _with_responses(self, y: Float[Array, "k n"], origin: Origin | None = None) -> Self:
+        return super()._with_responses(y, origin)._solved()
+
+    def _fault(self) -> Float[Array, ""]:
+        return 0 * self._terms.width.sum()
+
+    def _solved(self) -> Self:
+        centre = self.y_origin.restore(jnp.zeros(()))
+        return dataclasses.replace(
+            self,
+            _solution=solve(self._terms, moments(self._terms, self.data), centre, self._projection),
+        )
+
+    def _combined(
+        self, loadings: Array | None, queries: Array, wanted: Partials
+    ) -> Float[Array, "m o c"]:
+        rows = self._solution.combinations
+        parts = [self._terms.combined(loadings, rows, queries, orders) for orders in wanted.orders]
+        return jnp.stack(parts, 1)
+
+    def _unit(self, wanted: Partials) -> Float[Array, " o"]:
+        return ((1 / self._terms.width) ** np.array(wanted.orders)).prod(1)
+
+
+@compiled()
+def _coefficients(fit: Series) -> Array:
+    (rows, _, coefficients, offset), design = fit._solution, fit._terms.design
+    with jax.enable_x64(True):
+        flat = product(coefficients.astype(np.float64), rows.astype(np.float64)).astype(rows.dtype)
+    # The centre of y goes to the terms that add up to 1.
+    constant = ~design.indices.any(1) if design.nested else design.in_use(fit._terms.counts)
+    flat += fit.y_origin.restore(-offset)[:, None] * constant + fit._fault()
+    table = jnp.zeros((*design.sizes, len(flat))).at[*design.indices.T].set(flat.T)
+    return table[..., 0] if len(flat) == 1 else table

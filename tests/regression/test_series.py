@@ -1,0 +1,142 @@
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from numpy.polynomial import legendre
+from numpy.testing import assert_allclose
+from scipy.interpolate import BSpline
+
+from jaxnp import series
+from tests.oracles import R, assert_close
+
+pytestmark = pytest.mark.usefixtures("quick_compile")
+
+X = R(0).uniform(size=40)
+Y = 3 + np.sin(6 * X) + 0.3 * R(1).normal(size=40)
+W = R(2).uniform(0.5, 2, size=40)
+POINTS = np.linspace(-0.05, 1.05, 7)
+
+
+def powers(u, j):
+    return jnp.exp(u * (j + 1) / 2)
+
+
+def terms(basis, u, count):
+    j, u = np.arange(count), np.asarray(u)[:, None]
+    if basis == "legendre":
+        return legendre.legvander(2 * u[:, 0] - 1, count - 1) * np.sqrt(2 * j + 1)
+    if basis == "bspline":
+        return BSpline(np.arange(-3, count + 1) / (count - 3), np.eye(count), 3)(u[:, 0])
+    if basis is powers:
+        return np.exp(u * (j + 1) / 2)
+    angle = np.pi * u * (j if basis == "cosine" else (j + 1) // 2 * 2)
+    sines = (basis == "trigonometric") & (j % 2 == 0)
+    return np.where(j, 2**0.5 * np.where(sines, np.sin(angle), np.cos(angle)), 1)
+
+
+def solver(design, w):
+    return np.linalg.pinv(design * w[:, None] ** 0.5) * w**0.5
+
+
+def refits(design, y, w, solve=solver):
+    return np.array(
+        [design[i] @ solve(design, w * (np.arange(len(y)) != i)) @ y for i in range(len(y))]
+    )
+
+
+@pytest.mark.parametrize("basis", ["legendre", "trigonometric", "cosine", "bspline", powers])
+def test_each_basis_is_tuned_by_real_refits(basis):
+    fit = series(
+        X, Y, basis=basis, domain=(0, 1), weights=W, max_terms=6 if basis is powers else 12
+    )
+    counts = range(4 if basis == "bspline" else 1, 7 if basis is powers else 13)
+    scores = {c: np.average((Y - refits(terms(basis, X, c), Y, W)) ** 2, weights=W) for c in counts}
+    best = min(scores, key=scores.get)
+    assert fit.n_terms == best
+    coef = solver(terms(basis, X, best), W) @ Y
+    assert_close(fit.coef[:best], coef, 1e-4)
+    assert_close(fit(POINTS), terms(basis, POINTS, best) @ coef, 1e-5)
+    assert_allclose(fit.cv_score(), scores[best], rtol=1e-4)
+
+
+def test_derivatives_shortcuts_and_the_sandwich():
+    y, design = np.c_[Y, X**3], terms("legendre", X, 6)
+    fit = series(2 * X, y, n_terms=6, domain=(0, 2), weights=W)
+    to_legendre = np.sqrt(2 * np.arange(6) + 1)[:, None] * solver(design, W)
+    slopes = legendre.legval(2 * POINTS - 1, legendre.legder(to_legendre)).T
+    errors = y - refits(design, y, W)
+    assert_close(fit(2 * POINTS, derivative=1), slopes @ y, 1e-5)
+    assert_close(fit.smoother_matrix(2 * POINTS, derivative=1), slopes, 1e-5)
+    assert_close(fit.loo_residuals(), errors, 1e-5)
+    assert_close(fit.standard_error(2 * POINTS, derivative=1), np.sqrt(slopes**2 @ errors**2), 1e-5)
+    assert_allclose(fit.df, 6, rtol=1e-5)
+
+
+def test_projection_takes_means_and_on_a_grid_is_least_squares():
+    def means(design, w):
+        return design.T * w / w.sum()
+
+    options = {"basis": "trigonometric", "domain": (0, 1), "estimator": "projection"}
+    designs = [terms("trigonometric", X, count) for count in range(1, 21)]
+    scores = [np.average((Y - refits(design, Y, W, means)) ** 2, weights=W) for design in designs]
+    fit, best = series(X, Y, weights=W, **options), np.argmin(scores)
+    assert fit.n_terms == best + 1
+    assert_allclose(fit.cv_score(), scores[best], rtol=1e-5)
+    assert_close(fit.coef[: best + 1], means(designs[best], W) @ Y, 1e-5)
+    grid = np.arange(1, 41) / 40
+    design = terms("trigonometric", grid, 9)
+    expected = design @ np.linalg.lstsq(design, Y)[0]
+    assert_close(series(grid, Y, n_terms=9, **options).fitted(), expected, 1e-5)
+
+
+def test_dependent_terms_get_the_least_norm():
+    x = np.round(3 * X) / 3
+    fit = series(x, Y, n_terms=6, weights=W)
+    coef = solver(terms("legendre", x, 6), W) @ Y
+    assert_close(fit.coef, coef, 1e-5)
+    assert_close(fit(POINTS), terms("legendre", POINTS, 6) @ coef, 1e-5)
+    assert_allclose(fit.df, 4, rtol=1e-5)
+
+
+def test_terms_too_alike_for_float32():
+    x = R(3).normal(size=20_000)
+    y = 1e5 + np.sin(5 * x) + 0.1 * R(4).normal(size=20_000)
+    expected = legendre.Legendre.fit(x, y, 24)
+    assert_close(series(x, y, n_terms=25)(x[:7], derivative=1), expected.deriv()(x[:7]), 1e-4)
+
+
+def test_tensor_products():
+    x = R(5).uniform(size=(200, 2))
+    y = np.sin(3 * x[:, 0]) * x[:, 1] ** 2 + 0.01 * R(6).normal(size=200)
+
+    def design(x, a, b):
+        products = (
+            terms("legendre", x[:, 0], a)[:, :, None] * terms("legendre", x[:, 1], b)[:, None]
+        )
+        return products.reshape(len(x), -1)
+
+    def score(count):
+        hat = design(x, count, count) @ np.linalg.pinv(design(x, count, count))
+        return np.mean(((y - hat @ y) / (1 - hat.diagonal())) ** 2)
+
+    assert series(x, y, domain=(0, 1)).n_terms.tolist() == [min(range(1, 11), key=score)] * 2
+    fit, coef = series(x, y, n_terms=(5, 3), domain=(0, 1)), np.linalg.lstsq(design(x, 5, 3), y)[0]
+    assert_close(fit.coef, coef.reshape(5, 3), 1e-5)
+    steps = [(design(x[:3] + h, 5, 3) - design(x[:3] - h, 5, 3)) @ coef for h in 1e-5 * np.eye(2)]
+    assert_close(fit(x[:3], derivative=1), np.transpose(steps) / 2e-5, 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"x": 0 * X}, "constant column"),
+        ({"basis": "wavelet"}, "basis must be one of"),
+        ({"basis": lambda u, j: jnp.ones(2)}, "basis must return one number"),
+        ({"basis": "bspline", "n_terms": 3}, "n_terms must be at least 4"),
+        ({"basis": "bspline", "estimator": "projection"}, "orthonormal"),
+        ({"x": np.c_[X, X], "n_terms": 40}, "1,600 terms in all"),
+        ({"domain": (0, 0.5)}, "values outside domain"),
+    ],
+)
+def test_bad_arguments_are_named(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        series(**{"x": X, "y": Y, "weights": W, "n_terms": 6} | arguments)
