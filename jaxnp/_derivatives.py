@@ -1,7 +1,7 @@
 """What `derivative=` means."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from jaxnp import _inputs
@@ -22,13 +22,21 @@ class Partials(NamedTuple):
         return sum(self.orders[0])
 
 
-def partials(derivative: Derivative, dimension: int) -> Partials:
-    """A tuple names one partial derivative; a number, all those of that order."""
+def partials(derivative: Derivative, dimension: int, categorical: Collection[int] = ()) -> Partials:
+    """A tuple names one partial derivative; a number, all of that order in continuous columns."""
+    columns = [j for j in range(dimension) if j not in categorical]
     if isinstance(derivative, tuple | list):
         if len(derivative) != dimension:
             raise ValueError(f"derivative must have one entry for each of {dimension} columns.")
-        return Partials((tuple(_inputs.count(k, "derivative") for k in derivative),), ())
+        single = tuple(_inputs.count(k, "derivative") for k in derivative)
+        if any(single[j] for j in categorical):
+            raise ValueError(
+                f"derivative must be 0 in the categorical columns {list(categorical)}."
+            )
+        return Partials((single,), ())
     order = _inputs.count(derivative, "derivative")
-    paths = itertools.product(range(dimension), repeat=order)
+    if order and not columns:
+        raise ValueError("derivative must be 0, because every column of x is categorical.")
+    paths = itertools.product(columns, repeat=order)
     orders = tuple(tuple(path.count(j) for j in range(dimension)) for path in paths)
-    return Partials(orders, (dimension,) * order if dimension > 1 else ())
+    return Partials(orders, (len(columns),) * order if len(columns) > 1 else ())

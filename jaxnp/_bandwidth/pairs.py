@@ -41,7 +41,7 @@ class Pairs(eqx.Module):
     def __call__(self, score: Score, radius: Float[Array, " d"]) -> Any:
         """The scores, given that rows further apart than `radius` hardly interact."""
 
-    def thinned(self, n_pairs: int) -> "Pairs":
+    def thinned(self, n_pairs: int, column: int | None) -> "Pairs":
         """The same, scoring fewer rows if that is how to visit only about `n_pairs`."""
         return self
 
@@ -72,13 +72,19 @@ class AllPairs(Pairs):
 
         return self.devices.map(one_row, jnp.maximum(self.scored, 0), block_size(len(rows.weight)))
 
-    def thinned(self, n_pairs: int) -> "AllPairs":
-        """Rows evenly spaced in the order of the first column, so row order does not matter."""
+    def thinned(self, n_pairs: int, column: int | None) -> "AllPairs":
+        """Rows evenly spaced in the order of a column if given, so row order does not matter."""
         n_scored = max(512, n_pairs // len(self.rows.weight))
         if self.exact or n_scored >= len(self.scored):
             return self
         live = self.weight > 0
-        order = argsort(jnp.where(live, self.rows.x[0, self.scored], jnp.inf))
+        # Without one they are taken in the order of a fixed shuffle, which no period can follow.
+        keys = (
+            jax.random.uniform(jax.random.key(0), live.shape)[jnp.cumsum(live) - 1]
+            if column is None
+            else self.rows.x[column, self.scored]
+        )
+        order = argsort(jnp.where(live, keys, jnp.inf))
         stride = jnp.maximum(1, live.sum() / n_scored)
         places = ((jnp.arange(n_scored) + 0.5) * stride).astype(int)
         scored = jnp.where(places < live.sum(), self.scored[order[places]], -1)

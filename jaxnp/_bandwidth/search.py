@@ -8,16 +8,26 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
+from jaxnp._bandwidth.grids import mixed_trials
 from jaxnp._bandwidth.isolation import without_isolated
 from jaxnp._bandwidth.pairs import AllPairs, Pairs
 from jaxnp._bandwidth.summary import Summary
 from jaxnp._numerics.blocks import block_size, map_blocks
-from jaxnp._numerics.descent import Method, minimise
-from jaxnp.kernels._product import Kernels, all_gaussian, gaussian_equivalent
+from jaxnp._numerics.descent import Method, Minimum, minimise
+from jaxnp.kernels._product import (
+    Kernels,
+    all_gaussian,
+    categorical,
+    continuous,
+    except_categories,
+    gaussian_equivalent,
+)
 from jaxnp.tuning import TuneResult
 
 _GAUSSIAN_REACH = 4.5
 _DESCENT_PAIRS = 2**27
+_HANDICAP = 10  # on each step down in `trial_shares`, in units of the score divided by n
+_LEAST_BORROWED = 1e-4  # at the least smoothing, all other levels together weigh this many rows
 
 
 class Rule(eqx.Module):
@@ -71,47 +81,73 @@ class CrossValidation(Rule):
         return False
 
     @property
+    def trial_shares(self) -> tuple[float, ...]:
+        """The shares of their greatest smoothing at which to scan the categories, ascending."""
+        return (0.05,) if self.unbounded_on_ties else (1e-5, 0.02, 0.5)  # A slide needs one line.
+
+    @property
     def reach(self) -> Float[Array, " d"]:
         """How many bandwidths away rows still affect the loss."""
-        supports = [kernel.support for kernel in self.kernels]
+        supports = [getattr(kernel, "support", math.inf) for kernel in self.kernels]
         return jnp.asarray([s if math.isfinite(s) else _GAUSSIAN_REACH for s in supports])
 
     @property
     def cells_in_reach(self) -> int | None:
         if all_gaussian(self.kernels):
             return 8
-        return 16 if math.isfinite(self.kernels[0].support) else None
+        if categorical(self.kernels):
+            return None
+        return 16 if math.isfinite(continuous(self.kernels)[0].support) else None
 
     def __call__(self, pairs: Pairs, summary: Summary, finest: Float[Array, ""]) -> TuneResult:
-        d, n = pairs.rows.x.shape
-        smooth = all(kernel.smoothness > 0 for kernel in self.kernels)
+        n, columns = len(pairs.rows.weight), continuous(self.kernels)
+        d, mixed = len(columns), len(columns) < len(self.kernels)
+        smooth = all(kernel.smoothness > 0 for kernel in columns.values())
         low, high = self.limits(summary)
-        low = jnp.minimum(jnp.maximum(low, finest), high)
+        low, high = self._with_categories(
+            summary, jnp.minimum(jnp.maximum(low, finest), high), high
+        )
         factor = gaussian_equivalent(self.kernels)
-        n_grid = (64 if n <= 256 else 20) if d == 1 else 8
-        grid = _grid(summary, low, high, n_grid if smooth else 96)
-        if d > 1 and self.columns_may_not_matter:
-            grid = jnp.vstack([_one_column_narrow(summary, low, high), grid])
+        n_grid = (64 if n <= 256 and not mixed else 20) if d == 1 else 8
+        size, narrow = n_grid if smooth else 96, self.columns_may_not_matter
+        grid = mixed_trials(self.kernels, self.trial_shares, summary, low, high, size, narrow)
         grid = lax.stop_gradient(factor * grid)
         low, high = jnp.log(low * factor), jnp.log(high * factor)
 
-        pairs = pairs.thinned(_DESCENT_PAIRS)
+        pairs = self._thinned(pairs)
         best, kept = self._scan(*lax.stop_gradient((self, pairs, summary)), grid)
         start = jnp.log(grid[best])
         if not smooth:
-            below, above = start, start
-        elif d == 1:
+            below, above = (except_categories(self.kernels, start, end) for end in (low, high))
+        elif d == 1 and not mixed:
             below, above = (jnp.log(grid[jnp.clip(best + k, 0, len(grid) - 1)]) for k in (-1, 1))
             below = jnp.where(best <= 1, low, below)
             above = jnp.where(best >= len(grid) - 2, high, above)
         else:
             below, above = low, high
+        found = self._descend(pairs, summary, kept, start, below, above)
+        at_bound = near_an_end(found.point, low, high).any()
+        gap = found.gap if smooth or mixed else jnp.zeros_like(found.gap)
+        return TuneResult(jnp.exp(found.point), found.value, found.converged, at_bound, gap)
+
+    def _with_categories(self, summary: Summary, low: Array, high: Array) -> tuple[Array, Array]:
+        """The range to search, with that of its smoothing for each categorical column."""
+        for j, kernel in categorical(self.kernels).items():
+            least = lax.stop_gradient(_LEAST_BORROWED / summary.size[j])
+            low, high = low.at[j].set(least), high.at[j].set(kernel.max_smoothing)
+        return low, high
+
+    def _thinned(self, pairs: Pairs) -> Pairs:
+        # The order of a category's codes must not decide which rows are scored.
+        return pairs.thinned(_DESCENT_PAIRS, min(continuous(self.kernels), default=None))
+
+    def _descend(
+        self, pairs: Pairs, summary: Summary, kept: Array, start: Array, below: Array, above: Array
+    ) -> Minimum:
+        """The minimum downhill of `start`. It and its limits are logs."""
         radius = self.reach * jnp.exp(lax.stop_gradient(jnp.minimum(above, start + 1)))
         objective = _MeanLoss(self, pairs.refined(), summary, kept, radius)
-        found = minimise(Method(forward=d == 1), objective, start, below, above)
-        at_bound = ((found.point < low + 1e-4) | (found.point > high - 1e-4)).any()
-        gap = found.gap if smooth else jnp.zeros_like(found.gap)
-        return TuneResult(jnp.exp(found.point), found.value, found.converged, at_bound, gap)
+        return minimise(Method(forward=len(start) == 1), objective, start, below, above)
 
     @staticmethod
     def _scan(
@@ -128,8 +164,15 @@ class CrossValidation(Rule):
             losses, company = map_blocks(at, grid, block_size(len(weight) ** 2))
         else:
             losses, company = lax.map(at, grid)
+        if categorical(rule.kernels) and (count := len(rule.trial_shares)) > 1:
+            # The score is flat in the log of a small smoothing, so a descent that starts there
+            # seldom climbs back. It starts there only for a gain that chance would not give.
+            steps = (count - 1 - jnp.arange(len(grid)) // (len(grid) // count))[:, None]
+            losses = losses * (1 + _HANDICAP * steps / summary.size[0])
         if company is None:
             return rule._argmin(losses.sum(1)), weight > 0
+        # Rare levels are not outliers: that they ask for more smoothing is no reason to drop them.
+        grid = except_categories(rule.kernels, grid, 1)
         best, kept = without_isolated(rule._argmin, losses, company, weight, grid, summary.size[0])
         return best, kept & (weight > 0)
 
@@ -142,6 +185,10 @@ class CrossValidation(Rule):
         return len(scores) - 1 - jnp.argmin(scores[::-1])
 
 
+def near_an_end(log_h: Array, low: Array, high: Array) -> Bool[Array, " d"]:
+    return (log_h < low + 1e-4) | (log_h > high - 1e-4)
+
+
 class _MeanLoss(eqx.Module):
     rule: CrossValidation
     pairs: Pairs
@@ -152,23 +199,3 @@ class _MeanLoss(eqx.Module):
     def __call__(self, log_h: Float[Array, " d"]) -> Float[Array, ""]:
         loss, _ = self.rule.losses(self.pairs, self.summary, jnp.exp(log_h), self.radius)
         return self.pairs.mean(jnp.where(self.kept, loss, 0)) / self.pairs.mean(self.kept * 1.0)
-
-
-def _grid(
-    summary: Summary, low: Float[Array, " d"], high: Float[Array, " d"], size: int
-) -> Float[Array, "g d"]:
-    """Log-spaced widths that cover the bulk of the data, however far its outliers; then `high`."""
-    d = len(low)
-    first = jnp.clip(summary.spread * summary.size ** (-1 / d) / 2, low, high) if d > 1 else low
-    last = jnp.maximum(first, jnp.minimum(4 * summary.spread, high / 1.25))
-    steps = jnp.linspace(0, 1, size - 1)[:, None]
-    return jnp.vstack([first * (last / first) ** steps, high])
-
-
-def _one_column_narrow(
-    summary: Summary, low: Float[Array, " d"], high: Float[Array, " d"]
-) -> Float[Array, "g d"]:
-    """Widths that find a fine signal in one column, which no common scale has the rows to see."""
-    d = len(low)
-    narrow = summary.spread * summary.size ** jnp.asarray([-0.6, -0.4, -0.2])[:, None, None]
-    return jnp.clip(jnp.where(jnp.eye(d), narrow, 2 * summary.spread), low, high).reshape(-1, d)

@@ -13,7 +13,7 @@ from jaxnp._bandwidth.search import Rule
 from jaxnp._bandwidth.summary import summarise
 from jaxnp._inputs import Origin, Sample
 from jaxnp._numerics.staging import compiled, is_traced, repair_if
-from jaxnp.kernels._product import gaussian_equivalent
+from jaxnp.kernels._product import except_categories, gaussian_equivalent
 from jaxnp.tuning import TuneResult, warn_unless_converged
 
 _SORT_UP_TO = 2**14
@@ -34,8 +34,7 @@ def select(rule: Rule, sample: Sample, origin: Origin, method: str) -> TuneResul
     if long_column:
         choice = repair_if(choice.unresolved, lambda _: _choose(rule, sample, exact, False), choice)
     if not is_traced(choice.constant) and np.asarray(choice.constant).any():
-        j = int(np.asarray(choice.constant).argmax())
-        which = "x" if d == 1 else f"column {origin.labels[j] if origin.labels else j!r} of x"
+        which = origin.column_name(int(np.asarray(choice.constant).argmax()))
         raise ValueError(
             f"{which} is constant, so no rule can choose a bandwidth; pass bandwidth=."
         )
@@ -47,12 +46,14 @@ def select(rule: Rule, sample: Sample, origin: Origin, method: str) -> TuneResul
 def _choose(rule: Rule, sample: Sample, exact: bool, reduce: bool) -> _Choice:
     sample = usable(sample)
     low, high = extremes(sample.x, sample.weights)
+    # Codes keep their unit, and a category may well be seen at one level only.
+    low, high = except_categories(rule.kernels, low, 0), except_categories(rule.kernels, high, 1)
     x_unit, y_unit = _size(low, high), _size(*extremes(sample.y, sample.weights)).max(initial=0)
     rule = rule.rescaled(x_unit)
     reduced = reduction.reduce(sample, low[0], high[0], x_unit[0], y_unit) if reduce else None
     rows = reduced.rows if reduced else Rows.of(sample, x_unit[:, None], y_unit)
     pairs = pairs_of(rows, rule.cells_in_reach, sample.devices, exact=exact, is_sorted=reduce)
-    summary = summarise(pairs.rows)
+    summary = summarise(pairs.rows, rule.kernels)
     result = rule(pairs, summary, reduced.finest / rule.blur if reduced else jnp.zeros(()))
 
     constant = low == high

@@ -4,11 +4,13 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+import numpy as np
+from jaxtyping import Array, Float, Int
 
 from jaxnp._bandwidth.rows import Rows
 from jaxnp._numerics.order import sort, sort_with
 from jaxnp._numerics.safe import sqrt
+from jaxnp.kernels._product import Kernels, except_categories
 
 
 class Summary(NamedTuple):
@@ -19,15 +21,21 @@ class Summary(NamedTuple):
     gap: Float[Array, " d"]  # the median gap between distinct values: the step of rounded data
     size: Float[Array, " d"]  # (sum w)^2 / sum w^2
 
+    def of(self, columns: Int[np.ndarray, " c"]) -> "Summary":
+        return Summary._make(values[columns] for values in self)
+
     def scale(self, quartile_width: float) -> Float[Array, " d"]:
         """The smaller of two estimates of a normal's deviation, ignoring one that is zero."""
         robust = self.quartile_range / quartile_width
         return jnp.where(robust > 0, jnp.minimum(self.deviation, robust), self.deviation)
 
 
-def summarise(rows: Rows) -> Summary:
+def summarise(rows: Rows, kernels: Kernels) -> Summary:
+    """A categorical column gets scales of 1, so that nothing depends on its codes."""
     size = rows.effective_size
-    return jax.vmap(lambda x: _column(x, rows.weight, size))(rows.x)
+    found = jax.vmap(lambda x: _column(x, rows.weight, size))(rows.x)
+    scales = (except_categories(kernels, scale, 1) for scale in found[:-1])
+    return Summary._make([*scales, found.size])
 
 
 def _column(x: Float[Array, " n"], w: Float[Array, " n"], size: Float[Array, ""]) -> Summary:

@@ -6,6 +6,7 @@ Concrete input is checked here, on the host, and raises `ValueError`. Traced inp
 
 from jaxnp._inputs.arrays import AnyArray, Data, as_array, check_length, float_dtype, to_device
 from jaxnp._inputs.labels import Groups, groups
+from jaxnp._inputs.levels import Levels
 from jaxnp._inputs.narrowing import too_fine_error
 from jaxnp._inputs.options import (
     choice,
@@ -16,6 +17,7 @@ from jaxnp._inputs.options import (
     positive_number,
     probability,
     random_key,
+    smoothing,
 )
 from jaxnp._inputs.origin import Origin
 from jaxnp._inputs.samples import Sample, rows, sample, sorted_sample, two_samples, uncentred
@@ -24,6 +26,7 @@ __all__ = [
     "AnyArray",
     "Data",
     "Groups",
+    "Levels",
     "Origin",
     "Sample",
     "as_array",
@@ -40,6 +43,7 @@ __all__ = [
     "random_key",
     "rows",
     "sample",
+    "smoothing",
     "sorted_sample",
     "to_device",
     "too_fine_error",

@@ -1,6 +1,7 @@
 """Whatever users hold, as checked NumPy or JAX arrays."""
 
 import datetime
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -70,14 +71,16 @@ def _unbox(array: np.ndarray) -> np.ndarray:
     return np.array(items, dtype).reshape(array.shape)
 
 
-def as_columns(value: Data, name: str) -> list[AnyArray]:
+def as_columns(
+    value: Data, name: str, convert: Callable[[Data, str], AnyArray] = as_array
+) -> list[AnyArray]:
     """The columns of `(n,)` or `(n, d)` data, each in its own type."""
     if hasattr(value, "columns"):
         if len(set(value.columns)) < len(value.columns):
             raise ValueError(f"{name} has several columns of the same name; rename them.")
-        columns = [as_array(value[label], name) for label in value.columns]
+        columns = [convert(value[label], name) for label in value.columns]
     else:
-        array = as_array(value, name)
+        array = convert(value, name)
         if array.ndim not in (1, 2):
             raise ValueError(f"{name} must have shape (n,) or (n, d), not {array.shape}.")
         columns = [array] if array.ndim == 1 else list(array.T)
@@ -89,6 +92,11 @@ def as_columns(value: Data, name: str) -> list[AnyArray]:
 def column_labels(value: Data) -> tuple[str, ...] | None:
     labels: tuple[Any, ...] = tuple(getattr(value, "columns", []))
     return labels if labels and all(isinstance(label, str) for label in labels) else None
+
+
+def column_name(labels: tuple[str, ...] | None, name: str, j: int, dimension: int) -> str:
+    """What an error calls column j of the argument `name`."""
+    return name if dimension == 1 else f"column {labels[j] if labels else j!r} of {name}"
 
 
 def reject(bad: np.ndarray, name: str, cause: str, remedy: str) -> None:

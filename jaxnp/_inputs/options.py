@@ -1,7 +1,7 @@
 """Bandwidths, levels, counts, names and keys."""
 
 import operator
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import jax
@@ -18,11 +18,44 @@ from jaxnp._numerics.staging import is_traced
 
 def positive(value: Data, name: str, origin: Origin) -> Float[AnyArray, " d"]:
     """A length per column, such as a bandwidth, from one number or one for each column."""
+    return _checked_lengths(_per_column(value, name, origin), name)
+
+
+def smoothing(
+    value: Data, name: str, origin: Origin, most: Mapping[int, float]
+) -> Float[AnyArray, " d"]:
+    """`positive`, except that each column j in `most` takes a number from 0 to `most[j]`."""
+    if not most:
+        return positive(value, name, origin)
+    d = len(origin.time_types)
+    arrays = _per_column(value, name, origin, shared=len(most) == d)
+    lengths = _checked_lengths(
+        [np.ones(()) if j in most else a for j, a in enumerate(arrays)], name
+    )
+    entries = list(lengths)
+    for j, limit in most.items():
+        inside = (arrays[j] >= 0) & (arrays[j] <= limit * (1 + 1e-6))  # The limit may be rounded.
+        if not is_traced(inside) and not inside:
+            raise ValueError(
+                f"{name} must be from 0 to {limit:.6g} for {origin.column_name(j)}, which is "
+                f"categorical, not {arrays[j]:.6g}."
+            )
+        entries[j] = jnp.where(inside, arrays[j], jnp.nan) if is_traced(inside) else arrays[j]
+    return (jnp if is_traced(entries) else np).stack(entries).astype(float_dtype())
+
+
+def _per_column(value: Data, name: str, origin: Origin, shared: bool = True) -> list[AnyArray]:
+    """One scalar for each column, in its unit. If `shared`, one number may serve them all."""
     kinds = origin.time_types
     items = list(value) if isinstance(value, list | tuple) else None
     if items is None:
         array = as_array(origin.in_column_order(value), name)
-        items = list(array) if array.ndim else [array] * len(kinds)
+        items = list(array) if array.ndim else [array]
+    if not shared and len(items) != len(kinds):
+        raise ValueError(
+            f"{name} must have one entry for each of {len(kinds)} columns: a length for a "
+            "continuous one, and a smoothing from 0 to at most 1 for a categorical one."
+        )
     arrays = [as_array(item, name) for item in items * (len(kinds) if len(items) == 1 else 1)]
     if len(arrays) != len(kinds) or any(array.ndim for array in arrays):
         raise ValueError(f"{name} must be one number, or one for each of {len(kinds)} columns.")
@@ -30,6 +63,10 @@ def positive(value: Data, name: str, origin: Origin) -> Float[AnyArray, " d"]:
         if array.dtype.kind == "m":
             unit = time_type(np.asarray(array), kind, name).str[3:]
             arrays[j] = np.asarray(_in_seconds(array)) / _in_seconds(np.ones((), f"m8{unit}"))
+    return arrays
+
+
+def _checked_lengths(arrays: list[AnyArray], name: str) -> Float[AnyArray, " d"]:
     if is_traced(arrays):
         lengths = jnp.stack(arrays).astype(float_dtype())
         return jnp.where((lengths > 0) & jnp.isfinite(lengths), lengths, jnp.nan)

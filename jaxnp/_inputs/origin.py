@@ -16,10 +16,12 @@ from jaxnp._inputs.arrays import (
     as_columns,
     check_length,
     column_labels,
+    column_name,
     float_dtype,
     in_unit,
     reject,
 )
+from jaxnp._inputs.levels import Declared, Levels, as_cells, coded_columns
 from jaxnp._inputs.narrowing import aligned_empty, exact_parts, high_and_low, subtract
 from jaxnp._numerics.staging import is_traced
 
@@ -29,13 +31,15 @@ _CENTRE_ROWS = 255
 class Origin(eqx.Module):
     """Where the centred coordinates of some columns lie in the user's units.
 
-    The centre is `high + low`: two floats hold a timestamp that one cannot.
+    The centre is `high + low`: two floats hold a timestamp that one cannot. A categorical column
+    holds its codes, and its centre is 0; `levels` is empty if there is no such column.
     """
 
     high: Float[Array, " d"]
     low: Float[Array, " d"]
     time_types: tuple[str | None, ...] = eqx.field(static=True)
     labels: tuple[str, ...] | None = eqx.field(static=True)
+    levels: tuple[Levels | None, ...] = eqx.field(static=True, default=())
 
     def centre(
         self, points: Data, name: str = "points", *, allow_infinite: bool = False
@@ -81,8 +85,22 @@ class Origin(eqx.Module):
         named = self.labels and isinstance(index, Iterable) and set(index) == set(self.labels)
         return value[list(self.labels or ())] if named else value
 
+    def column_name(self, j: int, name: str = "x") -> str:
+        return column_name(self.labels, name, j, len(self.time_types))
+
     def _point_columns(self, points: Data, name: str) -> tuple[list[AnyArray], tuple[int, ...]]:
-        d = len(self.time_types)
+        columns, shape = self._split(points, name)
+        # A frame can hold labels, so a number in their place is more likely a slip than a code.
+        numbered = not hasattr(points, "columns")
+        for j, levels in enumerate(self.levels):
+            if levels:
+                columns[j] = levels.encode(columns[j], self.column_name(j, name), numbered=numbered)
+            else:
+                columns[j] = as_array(columns[j], self.column_name(j, name))
+        return columns, shape
+
+    def _split(self, points: Data, name: str) -> tuple[list[AnyArray], tuple[int, ...]]:
+        d, convert = len(self.time_types), as_cells if self.levels else as_array
         if self.high.ndim > 1:
             raise ValueError(
                 "this is a batch of fits, as jax.vmap returns; use it under jax.vmap too, as in "
@@ -95,8 +113,8 @@ class Origin(eqx.Module):
                     raise ValueError(f"{name} lacks the fitted columns {missing}.")
                 points = points[list(self.labels)]
             if points.shape[1] == d and len(points):
-                return as_columns(points, name), (len(points),)
-        array = as_array(self.in_column_order(points), name)
+                return as_columns(points, name, convert), (len(points),)
+        array = convert(self.in_column_order(points), name)
         if d == 1 and array.ndim < 2:
             array = array[..., None]
         if array.shape[-1:] != (d,):
@@ -105,17 +123,23 @@ class Origin(eqx.Module):
         return list(array.reshape(-1, d).T), array.shape[:-1]
 
 
-def centre_columns(value: Data, name: str, live: Any) -> tuple[Float[AnyArray, "d n"], Origin]:
+def centre_columns(
+    value: Data, name: str, live: Any, declared: Declared | None = None
+) -> tuple[Float[AnyArray, "d n"], Origin]:
     """Centre host columns on a median in float64, then narrow them.
 
     `live` marks the rows that count; None means all, and a tracer that it is not yet known.
+    Columns may be categorical only if there is a `declared`.
     """
-    columns = as_columns(value, name)
+    columns, levels = (
+        coded_columns(value, name, live, declared) if declared else (as_columns(value, name), ())
+    )
     n, d = len(columns[0]), len(columns)
     check_length(live, "weights", n, name)
     if is_traced(columns):
         zero = np.zeros(d, float_dtype())
-        return jnp.stack(columns).astype(float_dtype()), Origin(zero, zero, (None,) * d, None)  # pyright: ignore[reportArgumentType]
+        origin = Origin(zero, zero, (None,) * d, None, levels)  # pyright: ignore[reportArgumentType]
+        return jnp.stack(columns).astype(float_dtype()), origin
     known = live is not None and not is_traced(live) and not live.all()
     picks = np.flatnonzero(np.asarray(live)) if known else range(n)
     picks = np.asarray(picks[:: max(1, len(picks) // _CENTRE_ROWS) | 1])
@@ -125,11 +149,11 @@ def centre_columns(value: Data, name: str, live: Any) -> tuple[Float[AnyArray, "
         # Padding whose weight cannot be read yet must not outvote the data, so it counts once.
         arrange = np.unique if is_traced(live) else np.sort
         probe = arrange(probe[np.isfinite(probe)]).astype(np.float64)
-        centres[j] = probe[len(probe) // 2] if len(probe) else 0.0
+        centres[j] = probe[len(probe) // 2] if len(probe) and not (levels and levels[j]) else 0.0
     if np.abs(centres).max() > np.finfo(float_dtype()).max:
         raise ValueError(f"{name} is too large for {float_dtype()}; rescale it or enable float64.")
     kinds = tuple(str(c.dtype) if c.dtype.kind in "Mm" else None for c in columns)
-    origin = Origin(*high_and_low(centres), kinds, column_labels(value))  # pyright: ignore[reportArgumentType]
+    origin = Origin(*high_and_low(centres), kinds, column_labels(value), levels)  # pyright: ignore[reportArgumentType]
     centred = aligned_empty((d, n))
     # The columns of a row-major array share cache lines, so they are read a few rows at a time.
     step = n if d == 1 else _CACHED_ROWS

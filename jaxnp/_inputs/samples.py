@@ -17,6 +17,7 @@ from jaxnp._inputs.arrays import (
     reject,
     to_device,
 )
+from jaxnp._inputs.levels import Declared
 from jaxnp._inputs.narrowing import aligned_empty, exact_parts, is_too_fine, too_fine_error
 from jaxnp._inputs.options import devices
 from jaxnp._inputs.origin import Origin, centre_columns
@@ -60,15 +61,21 @@ class Sample(eqx.Module):
 
 
 def sample(
-    x: Data, y: Data = None, weights: Data = None, mesh: Mesh | None = None
+    x: Data,
+    y: Data = None,
+    weights: Data = None,
+    mesh: Mesh | None = None,
+    *,
+    categories: Declared | None = None,
 ) -> tuple[Sample, Origin, Origin | None]:
     """Convert, check and centre data. Returns it with the origins of `x` and of `y`.
 
-    Pass `y=None` only where the estimator has no response.
+    Pass `y=None` only where the estimator has no response, and `categories` only where it takes
+    categorical columns: without that, text is an error.
     """
     w = None if weights is None else _weights(weights)
     live = None if w is None else w > 0
-    xs, x_origin = centre_columns(x, "x", live)
+    xs, x_origin = centre_columns(x, "x", live, categories)
     ys, y_origin = (xs[:0], None) if y is None else centre_columns(y, "y", live)
     if ys.shape[1] != xs.shape[1]:
         raise ValueError(f"x has {xs.shape[1]} rows, but y has {ys.shape[1]}.")

@@ -23,14 +23,24 @@ from jaxnp._numerics.sums.exact import (
     repair_by_rows,
 )
 from jaxnp.density._support import Interval, Support, mirrored
-from jaxnp.kernels._product import Kernels, all_gaussian, polynomial_degree, product
+from jaxnp.kernels._product import (
+    Kernels,
+    all_gaussian,
+    categorical,
+    continuous,
+    polynomial_degree,
+    product,
+)
 
 CONVOLVED = -1
 """In place of an order of differentiation: the kernel's self-convolution."""
 
 
 class Bumps(eqx.Module):
-    """Product kernels with their reflections, with lengths measured in bandwidths."""
+    """Product kernels with their reflections, with lengths measured in bandwidths.
+
+    In a categorical column, a row's bump is its share of mass at each level.
+    """
 
     kernels: Kernels
     support: Support
@@ -43,19 +53,36 @@ class Bumps(eqx.Module):
 
     def profile(self, j: int, order: int, u: Float[Array, "..."]) -> Float[Array, "..."]:
         """A derivative, in the query, of column j's kernel at u = (x - query) / h."""
+        kernel = continuous(self.kernels)[j]
         if order == CONVOLVED:
-            return self.kernels[j].convolution(u)
+            return kernel.convolution(u)
         if order == 0:
-            return self.kernels[j](u)
+            return kernel(u)
         lower = functools.partial(self.profile, j, order - 1)
         return jax.jvp(lower, (u,), (-jnp.ones_like(u),))[1]
 
     def at(self, near: Neighbours, orders: Orders) -> Float[Array, " r"]:
         """The height at the query of each neighbour's bump."""
-        images = self.images(near)
         if not self.bounded and not any(orders):
-            return product(self.kernels, [u for (u,) in images])
-        columns = (sum(self.profile(j, orders[j], u) for u in us) for j, us in enumerate(images))
+            heights = product(self.kernels, near.offsets, self.h)
+            totals = (
+                kernel.total(_codes(near, j), self.h[j])
+                for j, kernel in categorical(self.kernels).items()
+            )
+            return functools.reduce(jnp.divide, totals, heights)
+        heights = self.continuous_part(near, orders)
+        for j, kernel in categorical(self.kernels).items():
+            row, s = _codes(near, j), self.h[j]
+            if orders[j] == CONVOLVED:
+                heights = heights * kernel.convolution(row, near.query[j], s)
+            else:
+                heights = heights * kernel(near.offsets[j], s) / kernel.total(row, s)
+        return heights
+
+    def continuous_part(self, near: Neighbours, orders: Orders) -> Float[Array, " r"]:
+        """The same, summed over the levels of every category."""
+        images = self.images(near).items()
+        columns = (sum(self.profile(j, orders[j], u) for u in us) for j, us in images)
         return functools.reduce(jnp.multiply, columns, jnp.ones(()))
 
     def own(self, x: Float[Array, " d"]) -> Float[Array, ""]:
@@ -64,16 +91,20 @@ class Bumps(eqx.Module):
 
     def log_sum(self, near: Neighbours, w: Float[Array, " r"]) -> Float[Array, ""]:
         """The log of the weighted sum of bumps, without underflow. Needs kernels of order 1."""
-        columns = zip(self.kernels, self.images(near), strict=True)
+        columns = zip(continuous(self.kernels).values(), self.images(near).values(), strict=True)
         logs = sum((_log_add([k.log(u) for u in us]) for k, us in columns), jnp.zeros(()))
+        for j, kernel in categorical(self.kernels).items():
+            exponent, factor = kernel.split(near.offsets[j], self.h[j])
+            logs = logs + jnp.broadcast_to(exponent, w.shape)
+            w = w * factor / kernel.total(_codes(near, j), self.h[j])
         shift = safe.peak(jnp.where(w > 0, logs, -jnp.inf))
         return shift + safe.log(dot(safe.shifted_exp(logs, shift), w))
 
     def kept_mass(self, x: Float[Array, "d ..."]) -> Any:
         """The share of a row's bump within the bounds: 1 unless it is about as wide as they are."""
         ranges = (
-            interval.kept_range(self.kernels[j], x[j], self.h[j])
-            for j, interval in enumerate(self.support)
+            self.support[j].kept_range(kernel, x[j], self.h[j])
+            for j, kernel in continuous(self.kernels).items()
         )
         return math.prod(last - first for first, last in ranges)
 
@@ -127,15 +158,19 @@ class Bumps(eqx.Module):
         exactly = functools.partial(over_rows, reflected, source, queries)
         return tree.over_pieces(plain, Source(images, w), queries, self.h, *pieces, exactly)
 
-    def images(self, near: Neighbours) -> list[list[Array]]:
-        """In each column, the scaled offsets of the neighbours and of their reflections."""
-        return [
-            [
+    def images(self, near: Neighbours) -> dict[int, list[Array]]:
+        """In each continuous column, the scaled offsets of the neighbours and their reflections."""
+        return {
+            j: [
                 offset * (1 / self.h[j])
-                for offset in interval.offsets(near.query[j], near.offsets[j])
+                for offset in self.support[j].offsets(near.query[j], near.offsets[j])
             ]
-            for j, interval in enumerate(self.support)
-        ]
+            for j in continuous(self.kernels)
+        }
+
+
+def _codes(near: Neighbours, j: int) -> Float[Array, " r"]:
+    return near.query[j] + near.offsets[j]
 
 
 def _log_add(logs: list[Array]) -> Array:

@@ -11,7 +11,7 @@ from jax.sharding import Mesh
 from jaxtyping import Array, Float, Key
 
 from jaxnp import _inputs
-from jaxnp._bandwidth.fit import KernelFit, bandwidth_fields
+from jaxnp._bandwidth.fit import KernelFit, bandwidth_fields, kernel_sample
 from jaxnp._bandwidth.rows import total_weight, usable
 from jaxnp._derivatives import Derivative, Partials, partials
 from jaxnp._inputs import AnyArray, Data
@@ -25,7 +25,15 @@ from jaxnp.density import _support
 from jaxnp.density._bumps import CONVOLVED, Bumps
 from jaxnp.density._rules import rules
 from jaxnp.density._support import Support
-from jaxnp.kernels._product import KernelSpec, all_gaussian, per_column
+from jaxnp.kernels import Categorical
+from jaxnp.kernels._product import (
+    KernelSpec,
+    all_gaussian,
+    categorical,
+    continuous,
+    except_categories,
+    takes_negative_values,
+)
 
 Shape = tuple[int, ...]
 
@@ -45,11 +53,13 @@ def kde(
     """Estimate a density by the weighted mean of K((x_i - x) / h) / h, a product over columns.
 
     Args:
-        x: Shape `(n,)` or `(n, d)`.
+        x: Shape `(n,)` or `(n, d)`. Columns of text, or of a categorical type, are categories: in
+            those the estimate is a probability, which sums to 1 over the levels.
         bandwidth: A number, one for each column, or a rule: "plugin" (Sheather-Jones), "cv" (least
             squares), "likelihood_cv", "silverman" or "scott". A rule's value is converted to the
-            kernel in use.
+            kernel in use. The entry of a categorical column is its smoothing.
         kernel: A name, a `jaxnp.kernels.Kernel`, or a tuple with one for each column.
+            `jaxnp.kernels.Categorical` marks a column of codes.
         weights: One for each row; 0 leaves a row out.
         bounds: `(low, high)` with None for an open end, or one such pair for each column. Mass
             that would fall outside is reflected back in.
@@ -63,14 +73,13 @@ def kde(
 
     Reference: Wand and Jones (1995), Kernel Smoothing.
     """
-    data, origin, _ = _inputs.sample(x, None, weights, mesh)
+    data, origin, _, kernels = kernel_sample(x, None, weights, mesh, kernel)
     method = _inputs.choice(method, "method", ("auto", "exact"))
-    kernels = per_column(kernel, data.dimension)
     support = _support.support_of(bounds, data, origin)
     if bounds is not None and is_traced(support, data):
         inside = _support.contains(support, data.x)
         data = dataclasses.replace(data, x=jnp.where(inside, data.x, jnp.nan))
-    fields = bandwidth_fields(bandwidth, rules(kernels, support), data, origin, method)
+    fields = bandwidth_fields(bandwidth, rules(kernels, support), data, origin, kernels, method)
     return KernelDensity(data, origin, kernels, method, support=support, **fields)
 
 
@@ -97,11 +106,26 @@ class KernelDensity(KernelFit):
         return _logpdf(self, *self.origin.centre(points))
 
     def cdf(self, points: Data) -> Float[Array, "..."]:
-        """The mass at or below each point, in every column."""
+        """The mass at or below each point, in every column. Categories must be ordered."""
+        for j, kernel in categorical(self.kernels).items():
+            if not kernel.ordered:
+                raise ValueError(
+                    f"cdf needs an order, and {self.origin.column_name(j)} is an unordered "
+                    "category; make it an ordered one, or fit each level's rows separately."
+                )
         return _cdf(self, *self.origin.centre(points, allow_infinite=True))
 
     def sample(self, key: Key[Array, ""], n: int) -> Float[Array, " n *d"]:
-        """Draw `n` rows from the estimate. Times come back as counts of their unit."""
+        """Draw `n` rows from the estimate. Times come back as counts of their unit.
+
+        A level comes back as its label if the labels are numbers, else as its place in `.levels`.
+        """
+        for j, levels in enumerate(self.origin.levels):
+            if levels and np.isnan(levels.numbers(self.bandwidth.dtype)).any():
+                raise ValueError(
+                    f"{self.origin.column_name(j)} has labels that {self.bandwidth.dtype} cannot "
+                    "hold; renumber them, or enable float64."
+                )
         if not is_traced(self) and not _can_restore(self):
             raise _inputs.too_fine_error("x")
         return _sample(self, _inputs.random_key(key), _inputs.count(n, "n"))
@@ -117,9 +141,9 @@ class KernelDensity(KernelFit):
         return _standard_error(self, queries, self._partials(derivative), shape)
 
     def _partials(self, derivative: Derivative) -> Partials:
-        wanted = partials(derivative, self.data.dimension)
-        for kernel, order in zip(self.kernels, np.max(wanted.orders, 0), strict=True):
-            if order > kernel.smoothness:
+        wanted = partials(derivative, self.data.dimension, categorical(self.kernels))
+        for j, kernel in continuous(self.kernels).items():
+            if max(orders[j] for orders in wanted.orders) > kernel.smoothness:
                 raise ValueError(
                     f"derivative {derivative} needs a smoother kernel than {kernel}, such as the "
                     "Gaussian: this one's jumps or corners carry part of that derivative."
@@ -130,6 +154,11 @@ class KernelDensity(KernelFit):
         bumps, (source, total) = self._bumps, self._rows()
         sums = self._inside(lambda q: bumps.sums(source, q, wanted.orders), queries)
         return jnp.stack(sums, -1) / total * self._unit(wanted)
+
+    @property
+    def _lengths(self) -> Float[Array, " d"]:
+        """The sides of the volume that a bump's mass is spread over."""
+        return except_categories(self.kernels, self._h, 1)
 
     @property
     def _bumps(self) -> Bumps:
@@ -155,7 +184,7 @@ class KernelDensity(KernelFit):
 
     def _unit(self, wanted: Partials) -> Float[Array, " o"]:
         """What turns a mean of bumps into a density or its derivative."""
-        return ((1 / self._h) ** (1 + np.array(wanted.orders))).prod(1)
+        return ((1 / self._lengths) ** (1 + np.array(wanted.orders))).prod(1)
 
 
 @compiled("wanted", "shape")
@@ -167,7 +196,7 @@ def _density(fit: KernelDensity, queries: AnyArray, wanted: Partials, shape: Sha
 def _logpdf(fit: KernelDensity, queries: AnyArray, shape: Shape) -> Array:
     bumps, (source, total) = fit._bumps, fit._rows()
     (d, n), m = source.x.shape, queries.shape[1]
-    signed = any(kernel.order > 1 for kernel in fit.kernels)
+    signed = takes_negative_values(fit.kernels)
     binned = bumps.route(n, m) != "exact"
 
     def log_sum(near: Neighbours) -> Array:
@@ -183,7 +212,7 @@ def _logpdf(fit: KernelDensity, queries: AnyArray, shape: Shape) -> Array:
         return repair_by_rows(faint, log_sum, source, queries, jnp.log(jnp.where(faint, 1, sums)))
 
     logs = fit._inside(evaluate, queries, -math.inf)
-    return (logs - jnp.log(total) - jnp.log(fit._h).sum()).reshape(shape)
+    return (logs - jnp.log(total) - jnp.log(fit._lengths).sum()).reshape(shape)
 
 
 @compiled("shape")
@@ -192,12 +221,14 @@ def _cdf(fit: KernelDensity, queries: AnyArray, shape: Shape) -> Array:
     x = source.x
 
     def below(j: int, offset: Array) -> Array:
-        return fit.kernels[j].cdf(-offset * (1 / h[j]))
+        return continuous(fit.kernels)[j].cdf(-offset * (1 / h[j]))
 
     def all_columns(near: Neighbours) -> Array:
         masses = (
-            interval.mass_below(lambda at, j=j: below(j, x[j] - at), near.query[j])
-            for j, interval in enumerate(fit.support)
+            kernel.cdf(x[j], near.query[j], h[j])
+            if isinstance(kernel, Categorical)
+            else fit.support[j].mass_below(lambda at, j=j: below(j, x[j] - at), near.query[j])
+            for j, kernel in enumerate(fit.kernels)
         )
         return dot(math.prod(masses, start=jnp.ones(())), near.payload[0]) / total
 
@@ -216,13 +247,13 @@ def _cdf(fit: KernelDensity, queries: AnyArray, shape: Shape) -> Array:
     far = jnp.abs(x).max(1, keepdims=True) * 2 + 1e8 * h[:, None]
     queries = jnp.where(jnp.isinf(queries), jax.lax.stop_gradient(jnp.sign(queries) * far), queries)
     mass = where_finite(evaluate, queries, h).reshape(shape)
-    return mass if any(kernel.order > 1 for kernel in fit.kernels) else jnp.clip(mass, 0, 1)
+    return mass if takes_negative_values(fit.kernels) else jnp.clip(mass, 0, 1)
 
 
 @compiled()
 def _can_restore(fit: KernelDensity) -> Array:
     """Whether floats at the data's offset are fine enough to hold draws."""
-    return (jnp.abs(fit.origin.high) * jnp.finfo(fit._h.dtype).eps < fit._h / 10).all()
+    return (jnp.abs(fit.origin.high) * jnp.finfo(fit._h.dtype).eps < fit._lengths / 10).all()
 
 
 @compiled("n")
@@ -235,6 +266,12 @@ def _sample(fit: KernelDensity, key: Array, n: int) -> Array:
     columns = []
     for j, level in enumerate(jax.random.uniform(noise_key, rows.shape)):
         interval, kernel = fit.support[j], fit.kernels[j]
+        if isinstance(kernel, Categorical):
+            levels = fit.origin.levels[j]
+            assert levels is not None
+            codes = kernel.quantile(rows[j], level, h[j]).astype(int)
+            columns.append(jnp.asarray(levels.numbers(h.dtype))[codes] + 0 * h[j])
+            continue
         first, last = interval.kept_range(kernel, rows[j], h[j])
         noise = kernel.quantile(jnp.clip(first + (last - first) * level, least, 1 - least))
         draws = rows[j] + h[j] * noise
@@ -251,7 +288,7 @@ def _cv_score(fit: KernelDensity) -> Array:
     square, level = bumps.sums(source, x, [convolved, plain])
     own = scaled * jax.vmap(bumps.own)(x.T)
     terms = scaled * square / total - 2 * w * safe.divide(level - own, total - w)
-    return terms.sum() / total * (1 / fit._h).prod()
+    return terms.sum() / total * (1 / fit._lengths).prod()
 
 
 @compiled("wanted", "shape")

@@ -78,7 +78,10 @@ def clip(support: Support, x: Float[Array, "d m"]) -> Float[Array, "d m"]:
 
 
 def support_of(bounds: Any, data: Sample, origin: Origin) -> Support:
-    """Check `bounds`, one pair or a pair for each column, and centre it like the data."""
+    """Check `bounds`, one pair or a pair for each column, and centre it like the data.
+
+    A single pair serves the continuous columns.
+    """
     d = data.dimension
     if bounds is None:
         return (Interval(None, None),) * d
@@ -89,11 +92,16 @@ def support_of(bounds: Any, data: Sample, origin: Origin) -> Support:
         pairs = [bounds] * d if single else [(None, None) if p is None else p for p in bounds]
         sides = list(zip(*pairs, strict=True))
     except (TypeError, ValueError):
-        pairs, sides = [], []
+        single, pairs, sides = False, [], []
     if len(pairs) != d or len(sides) != 2:
         raise ValueError(f"bounds must be (low, high), or one such pair for each of {d} columns.")
+    labelled = [j for j, levels in enumerate(origin.levels) if levels]
+    for j in labelled:
+        if (len(labelled) == d or not single) and any(side[j] is not None for side in sides):
+            raise ValueError(f"bounds must be None for {origin.column_name(j)}: it is categorical.")
     support = tuple(
-        Interval(*(_centred_end(side[j], origin, j) for side in sides)) for j in range(d)
+        Interval(*(None if j in labelled else _centred_end(side[j], origin, j) for side in sides))
+        for j in range(d)
     )
     if not is_traced(support, data):
         _check(support, data)

@@ -18,17 +18,20 @@ from jaxnp._numerics import safe
 from jaxnp._numerics.blocks import keep
 from jaxnp._numerics.staging import jvp_of_changed
 from jaxnp._numerics.sums.exact import Neighbours, dot, row_sums
-from jaxnp.kernels._product import Kernels, split_product
+from jaxnp.kernels._product import Kernels, continuous, split_product
 
 _SEPARATE_SUMS_UP_TO = 6
 
 
-def exponents(dimension: int, degree: int) -> list[Orders]:
-    """The powers of each column in every monomial up to `degree`, lowest degree first."""
+def exponents(kernels: Kernels, degree: int) -> list[Orders]:
+    """The powers of each column in every monomial up to `degree`, lowest degree first.
+
+    Codes are not quantities, so a categorical column's power is always 0.
+    """
     return [
-        tuple(columns.count(j) for j in range(dimension))
+        tuple(columns.count(j) for j in range(len(kernels)))
         for total in range(degree + 1)
-        for columns in itertools.combinations_with_replacement(range(dimension), total)
+        for columns in itertools.combinations_with_replacement(continuous(kernels), total)
     ]
 
 
@@ -55,18 +58,18 @@ class Window(eqx.Module):
 
     @property
     def powers(self) -> list[Orders]:
-        return exponents(len(self.kernels), self.degree)
+        return exponents(self.kernels, self.degree)
 
     @property
     def product_powers(self) -> tuple[list[Orders], np.ndarray]:
         """The monomials in the normal matrix, and which of them each of its entries is."""
-        products = exponents(len(self.kernels), 2 * self.degree)
+        products = exponents(self.kernels, 2 * self.degree)
         place = {powers: i for i, powers in enumerate(products)}
         pairs = [[tuple(np.add(a, b)) for b in self.powers] for a in self.powers]
         return products, np.array([[place[entry] for entry in row] for row in pairs])
 
     def kernel(self, offsets: Sequence[Array]) -> tuple[Array, Array]:
-        return split_product(self.kernels, [v * (1 / self.h[j]) for j, v in enumerate(offsets)])
+        return split_product(self.kernels, offsets, self.h)
 
     def coordinates(self, offsets: Sequence[Array], centre: Float[Array, " d"]) -> list[Array]:
         return [(v - centre[j]) * (1 / self.unit[j]) for j, v in enumerate(offsets)]

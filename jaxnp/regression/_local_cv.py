@@ -11,7 +11,7 @@ from jaxnp._bandwidth.rows import Rows
 from jaxnp._bandwidth.search import CrossValidation
 from jaxnp._bandwidth.summary import Summary
 from jaxnp._numerics.sums.exact import Neighbours
-from jaxnp.kernels._product import all_gaussian
+from jaxnp.kernels._product import all_gaussian, continuous
 from jaxnp.regression._least_squares import Window, fit_window
 
 _WILD = 100.0  # a loss far beyond the range of y, which is scaled to 1
@@ -36,7 +36,7 @@ class SquaredError(CrossValidation):
         window = Window(self.kernels, self.degree, h, unit)
         mean = (rows.y * rows.weight).sum(1) / rows.weight.sum()
         exponent, factor = window.kernel(list(jnp.zeros(d)))
-        count = count_neighbours(rows)
+        count, smoothing = count_neighbours(rows), tuple(continuous(self.kernels).values())
 
         def score(row: Rows, near: Neighbours, share: Array) -> tuple[Array, Array]:
             fit = fit_window(window, near, len(row.y), share)
@@ -47,7 +47,7 @@ class SquaredError(CrossValidation):
                 influence = jnp.where(row.noise > 0, fit.own_influence(window), 0)
                 loss = loss + row.noise * (1 + row.member * influence) ** 2
             neighbours = count(fit.mass / (jnp.exp(exponent) * factor), row)
-            if d == 1 and self.degree and all_gaussian(self.kernels):
+            if len(smoothing) == 1 and self.degree and all_gaussian(smoothing):
                 # Only underflow spares such a row a wild extrapolation, and that must not make a
                 # narrow bandwidth look good.
                 loss = jnp.where((fit.inverse[1, 1] == 0) & (neighbours < 1e-3), _WILD, loss)

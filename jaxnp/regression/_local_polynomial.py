@@ -12,13 +12,20 @@ from jax.sharding import Mesh
 from jaxtyping import Array, Float
 
 from jaxnp import _inputs
-from jaxnp._bandwidth.fit import KernelFit, bandwidth_fields
+from jaxnp._bandwidth.fit import KernelFit, bandwidth_fields, kernel_sample
 from jaxnp._bandwidth.rows import extremes, usable
-from jaxnp._derivatives import Derivative, Partials
+from jaxnp._derivatives import Derivative, Partials, partials
 from jaxnp._inputs import AnyArray, Data, Origin
 from jaxnp._numerics.sums.exact import Neighbours
 from jaxnp._numerics.sums.queries import where_finite
-from jaxnp.kernels._product import KernelSpec, gaussian_equivalent, per_column
+from jaxnp.kernels._product import (
+    KernelSpec,
+    categorical,
+    continuous,
+    except_categories,
+    gaussian_equivalent,
+    takes_negative_values,
+)
 from jaxnp.regression._least_squares import LocalFit, Window
 from jaxnp.regression._linear_smoother import LinearSmoother, Reduce
 from jaxnp.regression._local_cv import SquaredError
@@ -39,14 +46,18 @@ def local_polynomial(
     """Fit at each x the polynomial p that minimises sum w_i K((x_i - x) / h) (y_i - p(x_i))^2.
 
     Where a window has too few distinct rows, the degree is lowered there. Where it has none, which
-    takes a compact kernel, the fit is NaN.
+    takes a compact kernel or a category's smoothing of 0, the fit is NaN.
+
+    A categorical column weights the rows, and has no term in the polynomial.
 
     Args:
-        x: Shape `(n,)` or `(n, d)`.
+        x: Shape `(n,)` or `(n, d)`. Columns of text, or of a categorical type, are categories.
         y: Shape `(n,)`, or `(n, k)` for k responses that share one bandwidth.
         degree: The total degree of the polynomial. Static.
-        bandwidth: A number, one for each column, or "cv" to minimise `.cv_score()`.
+        bandwidth: A number, one for each column, or "cv" to minimise `.cv_score()`. The entry of
+            a categorical column is its smoothing.
         kernel: A name, a `jaxnp.kernels.Kernel`, or a tuple with one for each column.
+            `jaxnp.kernels.Categorical` marks a column of codes.
         weights: One for each row; 0 leaves a row out.
         method: "auto" may bin large data, within 1e-4 of "exact".
         mesh: Devices to share the sums that visit every row, in tuning too. Static.
@@ -60,15 +71,14 @@ def local_polynomial(
     """
     if y is None:
         raise ValueError("y must be an array of responses, not None.")
-    data, origin, y_origin = _inputs.sample(x, y, weights, mesh)
+    data, origin, y_origin, kernels = kernel_sample(x, y, weights, mesh, kernel)
     assert y_origin is not None
     degree = _inputs.count(degree, "degree")
     method = _inputs.choice(method, "method", ("auto", "exact"))
-    kernels = per_column(kernel, data.dimension)
-    if any(kernel.order > 1 for kernel in kernels):
+    if takes_negative_values(kernels):
         raise ValueError("kernel must not take negative values; for less bias, raise the degree.")
     rules = {"cv": lambda: SquaredError(kernels, degree)}
-    fields = bandwidth_fields(bandwidth, rules, data, origin, method)
+    fields = bandwidth_fields(bandwidth, rules, data, origin, kernels, method)
     return LocalPolynomial(
         data=data,
         origin=origin,
@@ -114,7 +124,7 @@ class LocalPolynomial(KernelFit, LinearSmoother):
     degree: int = eqx.field(static=True)
 
     def _partials(self, derivative: Derivative) -> Partials:
-        wanted = super()._partials(derivative)
+        wanted = partials(derivative, self.data.dimension, categorical(self.kernels))
         if wanted.total > self.degree:
             raise ValueError(
                 f"derivative {derivative} needs a fit of degree {wanted.total} or more, not "
@@ -163,12 +173,14 @@ class LocalPolynomial(KernelFit, LinearSmoother):
         # The leading bias comes from the first power above the degree whose excess over the order
         # is even: for the others, the kernel's symmetry cancels it.
         degree, h = self.degree + 2 - (self.degree - order) % 2, self.bandwidth
-        if self.data.dimension == 1:
+        if len(columns := continuous(self.kernels)) == 1:
             # A weak signal gets a window as wide as the data, where no degree removes the bias.
             data = usable(self.data)
             low, high = extremes(data.x, data.weights)
-            widest = ((high - low) / 8 * gaussian_equivalent(self.kernels))[0]
+            widest = ((high - low) / 8 * gaussian_equivalent(self.kernels))[min(columns)]
             h = jnp.where((h > widest) & (widest > 0), widest, h)
+        # No degree removes the bias of borrowing from other levels, so each level stands alone.
+        h = except_categories(self.kernels, h, 0).reshape(h.shape)
         return dataclasses.replace(self, degree=degree, bandwidth=h)
 
     def _fault(self) -> Float[Array, ""]:

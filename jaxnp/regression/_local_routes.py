@@ -14,7 +14,14 @@ from jaxnp._inputs import Sample
 from jaxnp._numerics.blocks import block_size, from_blocks, repair_where, to_blocks
 from jaxnp._numerics.sums import grid, nearest, tree, windows
 from jaxnp._numerics.sums.exact import Neighbours, Source, all_rows
-from jaxnp.kernels._product import Kernels, all_gaussian, polynomial_degree, product
+from jaxnp.kernels._product import (
+    Kernels,
+    all_gaussian,
+    continuous,
+    except_categories,
+    polynomial_degree,
+    product,
+)
 from jaxnp.regression._least_squares import LocalFit, Window, fit_window, solve
 
 Read = Callable[[LocalFit, Neighbours | None], Any]
@@ -28,7 +35,7 @@ def window_for(data: Sample, kernels: Kernels, degree: int, h: Float[Array, " d"
     """Monomials are scaled by the bandwidth, or by the data where those are narrower."""
     low, high = extremes(data.x, data.weights)
     unit = lax.stop_gradient(jnp.where(high > low, jnp.minimum(h, (high - low) / 4), h))
-    return Window(kernels, degree, h, unit)
+    return Window(kernels, degree, h, except_categories(kernels, unit, 1))
 
 
 def map_fits(
@@ -104,14 +111,14 @@ def _on_grid(
     ]
 
     def profiles(j: int, offset: Array) -> list[Array]:
-        kernel, z = window.kernels[j](offset / window.h[j]), offset / window.unit[j]
+        kernel, z = continuous(window.kernels)[j](offset / window.h[j]), offset / window.unit[j]
         return [kernel * z**power for power in range(2 * window.degree + 1)]
 
     sums, missed = grid.grid_sums(profiles, terms, source, queries, window.unit)
     p, zeros = len(layout), jnp.zeros_like(window.h)
     removed = jnp.zeros(len(missed), zeros.dtype)
     if leave_out:  # A row's offset from itself is 0, so it adds only to the constant terms.
-        own = [value * product(window.kernels, list(zeros)) for value in source.payload]
+        own = [value * product(window.kernels, list(zeros), window.h) for value in source.payload]
         for place, value in zip([0, *range(len(products), len(terms))], own, strict=False):
             sums[place] = sums[place] - value
         removed = own[0]

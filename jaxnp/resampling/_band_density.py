@@ -13,7 +13,7 @@ from jaxnp._numerics import safe
 from jaxnp._numerics.sums.exact import Neighbours, Source, dot
 from jaxnp.density import KernelDensity
 from jaxnp.density._support import Interval
-from jaxnp.kernels import Kernel
+from jaxnp.kernels import Categorical, Kernel
 from jaxnp.resampling._band_pivot import Pivot, multiplier_draw, sketch
 
 _TAIL = 8.0
@@ -69,13 +69,20 @@ def density_pivot(fit: KernelDensity, queries: Float[Array, "d m"], wanted: Part
 
 
 def _equivalent_kernel(
-    kernel: Kernel, interval: Interval, order: int, query: Array, h: Array, offsets: Array
+    kernel: Kernel | Categorical,
+    interval: Interval,
+    order: int,
+    query: Array,
+    h: Array,
+    offsets: Array,
 ) -> tuple[Float[Array, " r"], Float[Array, ""]]:
     """The kernel times the polynomial that removes the leading bias; and the square's integral.
 
     The polynomial comes from the kernel's moments within the bounds, so it also removes the bias
-    that reflection leaves at a bound.
+    that reflection leaves at a bound. A category is free of bias when each level stands alone.
     """
+    if isinstance(kernel, Categorical):
+        return kernel(offsets, 0), jnp.ones_like(h)
     reach = min(kernel.support, _TAIL)
     low = -reach if interval.low is None else jnp.maximum((interval.low - query) / h, -reach)
     high = reach if interval.high is None else jnp.minimum((interval.high - query) / h, reach)

@@ -3,14 +3,30 @@
 from collections.abc import Callable
 
 from jaxnp._bandwidth.search import Rule
+from jaxnp.density._rules.categories import SmoothedLevels, UnsmoothedLevels
 from jaxnp.density._rules.cross_validation import LeastSquares, Likelihood
 from jaxnp.density._rules.plug_in import PlugIn
 from jaxnp.density._rules.reference import NormalReference
 from jaxnp.density._support import Support
-from jaxnp.kernels._product import Kernels
+from jaxnp.kernels._product import Kernels, categorical, continuous
 
 
 def rules(kernels: Kernels, support: Support) -> dict[str, Callable[[], Rule]]:
+    plain = _same_for_all_columns(kernels, support)
+    if not categorical(kernels):
+        return plain
+    columns = continuous(kernels)
+    inner = _same_for_all_columns(tuple(columns.values()), tuple(support[j] for j in columns))
+    return plain | {
+        "plugin": lambda: (
+            SmoothedLevels(kernels, support, inner["plugin"]()) if columns else plain["cv"]()
+        ),
+        "silverman": lambda: UnsmoothedLevels(kernels, inner["silverman"]()),
+        "scott": lambda: UnsmoothedLevels(kernels, inner["scott"]()),
+    }
+
+
+def _same_for_all_columns(kernels: Kernels, support: Support) -> dict[str, Callable[[], Rule]]:
     return {
         "plugin": lambda: PlugIn(kernels, support),
         "cv": lambda: LeastSquares(kernels, support),

@@ -15,6 +15,7 @@ from jaxnp._numerics.sums.exact import Neighbours, dot
 from jaxnp.density._bumps import CONVOLVED, Bumps
 from jaxnp.density._rules.base import WithSupport
 from jaxnp.kernels import Gaussian
+from jaxnp.kernels._product import continuous, except_categories, takes_negative_values
 
 
 class _DensityCV(WithSupport, CrossValidation):
@@ -32,7 +33,8 @@ class LeastSquares(_DensityCV):
 
     @property
     def reach(self) -> Float[Array, " d"]:
-        return jnp.asarray([8.0 if math.isinf(k.support) else 2 * k.support for k in self.kernels])
+        supports = [getattr(kernel, "support", math.inf) for kernel in self.kernels]
+        return jnp.asarray([8.0 if math.isinf(s) else 2 * s for s in supports])
 
     @property
     def cells_in_reach(self) -> int | None:
@@ -49,7 +51,9 @@ class LeastSquares(_DensityCV):
             others = bumps.at(near, (0,) * d) * share * safe.divide(2.0, total - row.member)
             return dot(square - others, near.payload[0])
 
-        loss = pairs(score, radius) * (summary.spread / h).prod()
+        loss = (
+            pairs(score, radius) * (summary.spread / except_categories(self.kernels, h, 1)).prod()
+        )
         return loss, None
 
 
@@ -59,20 +63,24 @@ class Likelihood(_DensityCV):
     def losses(
         self, pairs: Pairs, summary: Summary, h: Float[Array, " d"], radius: Float[Array, " d"]
     ) -> tuple[Float[Array, " s"], Float[Array, " s"]]:
-        if any(kernel.order > 1 for kernel in self.kernels):
+        if takes_negative_values(self.kernels):
             raise ValueError('"likelihood_cv" needs a kernel that is never negative; use "cv".')
         bumps, total = Bumps(self.kernels, self.support, h), pairs.rows.weight.sum()
         count = count_neighbours(pairs.rows)
         # Rows in thin tails are what keeps this criterion from small bandwidths, so only a row
         # about two standard deviations from all others counts as isolated.
-        broad = Bumps((Gaussian(),) * len(h), self.support, summary.spread * len(h) ** 0.5 / 2)
-        lonely = math.exp(-8) / math.sqrt(2 * math.pi) ** len(h)
+        columns = continuous(self.kernels)
+        kernels = tuple(Gaussian() if j in columns else k for j, k in enumerate(self.kernels))
+        broad = Bumps(kernels, self.support, summary.spread * len(columns) ** 0.5 / 2)
+        lonely = math.exp(-8) / math.sqrt(2 * math.pi) ** len(columns)
+        # A rare level does not make a row isolated.
+        height = broad.at if len(columns) == len(h) else broad.continuous_part
 
         def score(row: Rows, near: Neighbours, share: Array) -> tuple[Array, Array]:
             log_mass = bumps.log_sum(near, near.payload[0] * share)
             loss = safe.log(total - row.member) - log_mass
-            company = dot(broad.at(near, (0,) * len(h)) * share, near.payload[0]) / lonely
+            company = dot(height(near, (0,) * len(h)) * share, near.payload[0]) / lonely
             return jnp.where(jnp.isfinite(loss), loss, 1e6), count(company, row)
 
         loss, company = pairs(score, radius)
-        return loss + jnp.log(h / summary.spread).sum(), company
+        return loss + jnp.log(except_categories(self.kernels, h, 1) / summary.spread).sum(), company

@@ -1,0 +1,68 @@
+"""Tuned smoothing, against `npregbw` and `npudensbw` of R's np 0.60-20."""
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import optimize
+
+import jaxnp
+from tests import oracles
+from tests.categories.support import AUTO
+
+pytestmark = pytest.mark.usefixtures("quick_compile")
+CARS, ROWS = AUTO[["weight", "year", "origin"]], [0, 10, 99]
+
+
+def test_the_minimum_that_np_finds_from_its_default_start():
+    fit = jaxnp.local_polynomial(CARS, AUTO.mpg, bandwidth=[396.875, 0.6835, 0.341])
+    assert_allclose(fit(CARS.iloc[ROWS]), [16.7537909, 22.9623397, 17.5738620], rtol=1e-5)
+    found = jaxnp.tune(lambda h: fit.with_bandwidth(h).cv_score(), np.array([450, 0.6, 0.45]))
+    assert_allclose(found.params, [396.8751, 0.683515, 0.341004], rtol=1e-3)
+    assert_allclose(found.value, 7.664891, rtol=1e-5)
+
+
+def test_the_rule_finds_a_lower_minimum_whatever_the_labels():
+    """np finds it too, when started at bws=c(748, 1.05, 0.0006)."""
+    mesh = jax.make_mesh((1,), ("devices",))
+    for origin in CARS.origin, CARS.origin.str[::-1]:
+        fit = jaxnp.local_polynomial(CARS.assign(origin=origin), AUTO.mpg, mesh=mesh)
+        assert_allclose(fit.bandwidth, [748.2848, 1.051944, 6.1676e-4], rtol=2e-3)
+        assert fit.converged
+    assert_allclose(fit.cv_score(), 7.530000, rtol=1e-5)
+
+
+def test_regression_on_categories_alone():
+    x = pd.DataFrame({"year": pd.Categorical(AUTO.year, ordered=True), "origin": AUTO.origin})
+    fit = jaxnp.local_polynomial(x, AUTO.mpg)
+    assert_allclose(fit.bandwidth, [0.5181445, 0.0372208], rtol=1e-3)
+
+
+def test_density_by_cross_validation():
+    x = AUTO[["weight", "origin"]]
+    fit = jaxnp.kde(x, bandwidth="cv")
+    assert_allclose(fit.bandwidth, [211.7545, 0.01533278], rtol=1e-3)
+    assert_allclose(fit(x.iloc[ROWS]), [2.67330299e-4, 9.15701909e-5, 2.48948706e-4], rtol=1e-4)
+    h, smoothing = jaxnp.kde(x, bandwidth="likelihood_cv").bandwidth
+    assert_allclose(h, 167.2995, rtol=1e-3)
+    assert smoothing < 1e-5  # np gives 1e-7
+    assert_allclose(jaxnp.kde(AUTO.origin).bandwidth, 0.010886474, rtol=1e-3)
+
+
+def test_other_rules_treat_the_continuous_columns_as_if_alone():
+    x, weight = AUTO[["origin", "weight"]], AUTO.weight.to_numpy()
+    silverman = 0.9 * weight.std(ddof=1) * len(x) ** -0.2
+    assert_allclose(jaxnp.kde(x, bandwidth="silverman").bandwidth, [0, silverman], rtol=1e-5)
+
+    smoothing, h = np.float64(jaxnp.kde(x).bandwidth)
+    assert_allclose(h, 197.6968, rtol=1e-3)  # R's bw.SJ
+    codes, n = pd.factorize(AUTO.origin)[0], len(x)
+
+    def score(s):
+        table = np.where(np.eye(3), 1 - s, s / 2)
+        square = (table @ table)[codes][:, codes] * oracles.bumps(weight, weight, h * 2**0.5)
+        others = table[codes][:, codes] * oracles.bumps(weight, weight, h) * (1 - np.eye(n))
+        return square.mean() - 2 * others.sum() / (n * (n - 1))
+
+    assert_allclose(smoothing, optimize.fminbound(score, 0, 2 / 3, xtol=1e-8), rtol=1e-3)
