@@ -105,13 +105,17 @@ def coded_columns(
     value: Data, name: str, live: Any, declared: Declared
 ) -> tuple[list[AnyArray], tuple[Levels | None, ...]]:
     """`as_columns` with codes for labels, and the levels of each column if any has some."""
-    columns = as_columns(value, name, as_cells)
+    dtypes = []
+
+    def convert(part: Data, name: str) -> AnyArray:
+        dtypes.append(getattr(part, "dtype", None))  # which NumPy's form of the part would lose
+        return as_cells(part, name)
+
+    columns, labels, levels = as_columns(value, name, convert), column_labels(value), []
+    dtypes *= len(columns) // len(dtypes)
     check_length(live, "weights", len(columns[0]), name)
-    parts = [value[c] for c in value.columns] if hasattr(value, "columns") else [value]
-    dtypes = [getattr(part, "dtype", None) for part in parts] * (len(columns) // len(parts))
-    levels = []
     for j, asked in enumerate(declared(len(columns))):
-        which = column_name(column_labels(value), name, j, len(columns))
+        which = column_name(labels, name, j, len(columns))
         found = _levels_of(columns[j], dtypes[j], live, asked, which)
         columns[j] = found.encode(columns[j], which, live) if found else as_array(columns[j], name)
         levels.append(found)

@@ -36,13 +36,18 @@ def declared_levels(kernel: KernelSpec, dimension: int) -> list[Levels | None]:
     """The codes of each column that is given a `Categorical`."""
     return [
         Levels(tuple(range(item.n_levels)), item.ordered) if isinstance(item, Categorical) else None
-        for item in _given(kernel, dimension)
+        for item in _entries(kernel, dimension)
     ]
 
 
 def per_column(kernel: KernelSpec, origin: Origin) -> Kernels:
     """The kernel of each column. A single smoothing kernel serves the continuous ones."""
-    kernels = list(_given(kernel, len(origin.time_types)))
+    kernels = [
+        item
+        if isinstance(item, Kernel | Categorical)
+        else _NAMED[_inputs.choice(item, "kernel", _NAMED)]()
+        for item in _entries(kernel, len(origin.time_types))
+    ]
     for j, levels in enumerate(origin.levels):
         if levels and not isinstance(kernels[j], Categorical):
             found = Categorical(len(levels.labels), ordered=levels.ordered)
@@ -55,16 +60,11 @@ def per_column(kernel: KernelSpec, origin: Origin) -> Kernels:
     return tuple(kernels)
 
 
-def _given(kernel: KernelSpec, dimension: int) -> Kernels:
+def _entries(kernel: KernelSpec, dimension: int) -> Sequence[object]:
     items = kernel if isinstance(kernel, tuple | list) else [kernel] * dimension
     if len(items) != dimension:
         raise ValueError(f"kernel has {len(items)} entries, but x has {dimension} columns.")
-    return tuple(
-        item
-        if isinstance(item, Kernel | Categorical)
-        else _NAMED[_inputs.choice(item, "kernel", _NAMED)]()
-        for item in items
-    )
+    return items
 
 
 def continuous(kernels: Kernels) -> dict[int, Kernel]:
@@ -79,9 +79,9 @@ def categorical(kernels: Kernels) -> dict[int, Categorical]:
 
 def except_categories(kernels: Kernels, values: AnyArray, instead: AnyArray | float) -> Array:
     """A value for each column, with `instead` for the categorical ones, which have no length."""
-    mask = np.array([isinstance(kernel, Categorical) for kernel in kernels])
+    mask = [isinstance(kernel, Categorical) for kernel in kernels]
     xp = np if isinstance(values, np.ndarray) else jnp
-    return cast(Array, xp.where(mask, instead, values) if mask.any() else values)
+    return cast(Array, xp.where(np.array(mask), instead, values) if any(mask) else values)
 
 
 def takes_negative_values(kernels: Kernels) -> bool:

@@ -118,7 +118,7 @@ def _on_grid(
     p, zeros = len(layout), jnp.zeros_like(window.h)
     removed = jnp.zeros(len(missed), zeros.dtype)
     if leave_out:  # A row's offset from itself is 0, so it adds only to the constant terms.
-        own = [value * product(window.kernels, list(zeros), window.h) for value in source.payload]
+        own = [value * product(window.kernels, list(zeros), zeros + 1) for value in source.payload]
         for place, value in zip([0, *range(len(products), len(terms))], own, strict=False):
             sums[place] = sums[place] - value
         removed = own[0]

@@ -62,7 +62,7 @@ def test_draws_follow_the_masses_of_the_levels():
 
 def test_cdf_of_an_ordered_category_beside_a_bounded_column():
     x, points, low = frame(X)[["t", "size"]], frame(POINTS), X[:, 1].min() - 0.1
-    fit = jaxnp.kde(x, bandwidth=H[1:], bounds=(low, None))
+    fit = jaxnp.kde(x, bandwidth=H[1:], bounds=(low, None), mesh=jax.make_mesh((1,), ("devices",)))
     below = support.level_weights(POINTS, np.ones((3, 3)), support.tables(H, True)[1].cumsum(1))
     t, cdf = POINTS[:, 1:2], stats.norm(X[:, 1], H[1]).cdf
     assert_close(fit.cdf(points), (below * (cdf(t) - cdf(2 * low - t))).mean(1), 1e-5)
@@ -80,7 +80,8 @@ def test_traced_codes_and_gradients_in_the_smoothing():
     both = jax.jit(jax.value_and_grad(ours))
     for h in H, np.array([0, 0.6, 0]):
         value, gradient = both(h, X)
-        slopes = [(formula(h + 1e-7 * step) - formula(h)) / 1e-7 for step in np.eye(3)]
+        steps = 1e-7 * np.eye(3)  # one-sided, of second order
+        slopes = [(4 * formula(h + s) - formula(h + 2 * s) - 3 * formula(h)) / 2e-7 for s in steps]
         assert_close(value, formula(h), 1e-5)
         assert_close(gradient, slopes, 1e-4)
     for h, x in ([0.7, 0.6, 0.3], X), (H, X + np.eye(60, 3) * [0.5, 0, 0]), (H, X + [0, 0, 1]):  # noqa: RUF005

@@ -1,6 +1,5 @@
 """Tuned smoothing, against `npregbw` and `npudensbw` of R's np 0.60-20."""
 
-import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -25,9 +24,8 @@ def test_the_minimum_that_np_finds_from_its_default_start():
 
 def test_the_rule_finds_a_lower_minimum_whatever_the_labels():
     """np finds it too, when started at bws=c(748, 1.05, 0.0006)."""
-    mesh = jax.make_mesh((1,), ("devices",))
-    for origin in CARS.origin, CARS.origin.str[::-1]:
-        fit = jaxnp.local_polynomial(CARS.assign(origin=origin), AUTO.mpg, mesh=mesh)
+    for origin in CARS.origin.replace("American", "US"), CARS.origin:
+        fit = jaxnp.local_polynomial(CARS.assign(origin=origin), AUTO.mpg)
         assert_allclose(fit.bandwidth, [748.2848, 1.051944, 6.1676e-4], rtol=2e-3)
         assert fit.converged
     assert_allclose(fit.cv_score(), 7.530000, rtol=1e-5)
