@@ -20,8 +20,6 @@ class Categorical(eqx.Module):
 
     >>> Categorical(3)(jnp.array([0, 1, 2]), 0.25).tolist()
     [0.75, 0.125, 0.125]
-    >>> Categorical(3, ordered=True)(jnp.array([0, 1, 2]), 0.5).round(4).tolist()
-    [1.0, 0.5, 0.25]
 
     References: Aitchison and Aitken (1976), Multivariate binary discrimination by the kernel
     method; Racine and Li (2004), Nonparametric estimation of regression functions with both

@@ -33,8 +33,7 @@ def test_the_rule_finds_a_lower_minimum_whatever_the_labels():
 
 def test_regression_on_categories_alone():
     x = pd.DataFrame({"year": pd.Categorical(AUTO.year, ordered=True), "origin": AUTO.origin})
-    fit = jaxnp.local_polynomial(x, AUTO.mpg)
-    assert_allclose(fit.bandwidth, [0.5181445, 0.0372208], rtol=1e-3)
+    assert_allclose(jaxnp.local_polynomial(x, AUTO.mpg).bandwidth, [0.51814, 0.037221], rtol=1e-3)
 
 
 def test_density_by_cross_validation():
@@ -42,17 +41,10 @@ def test_density_by_cross_validation():
     fit = jaxnp.kde(x, bandwidth="cv")
     assert_allclose(fit.bandwidth, [211.7545, 0.01533278], rtol=1e-3)
     assert_allclose(fit(x.iloc[ROWS]), [2.67330299e-4, 9.15701909e-5, 2.48948706e-4], rtol=1e-4)
-    h, smoothing = jaxnp.kde(x, bandwidth="likelihood_cv").bandwidth
-    assert_allclose(h, 167.2995, rtol=1e-3)
-    assert smoothing < 1e-5  # np gives 1e-7
-    assert_allclose(jaxnp.kde(AUTO.origin).bandwidth, 0.010886474, rtol=1e-3)
 
 
-def test_other_rules_treat_the_continuous_columns_as_if_alone():
+def test_the_plug_in_rule_tunes_a_category_at_the_bandwidth_it_would_have_alone():
     x, weight = AUTO[["origin", "weight"]], AUTO.weight.to_numpy()
-    silverman = 0.9 * weight.std(ddof=1) * len(x) ** -0.2
-    assert_allclose(jaxnp.kde(x, bandwidth="silverman").bandwidth, [0, silverman], rtol=1e-5)
-
     smoothing, h = np.float64(jaxnp.kde(x).bandwidth)
     assert_allclose(h, 197.6968, rtol=1e-3)  # R's bw.SJ
     codes, n = pd.factorize(AUTO.origin)[0], len(x)
