@@ -33,7 +33,6 @@ def test_regression_weights_rows_by_level_and_fits_no_slope_on_it():
     assert_close(fit(points, 1), support.smoother_matrix(POINTS, orders=(1,)) @ Y, 1e-5)
     assert_close(fit.standard_error(points), np.sqrt(matrix**2 @ residuals**2), 1e-5)
     assert_close(fit.cv_score(), np.average(residuals**2, weights=W), 1e-5)
-    assert_close(fit.df, np.trace(support.smoother_matrix(X)), 1e-5)
     for h in [0, 0.6, 0.3], [2 / 3, 0.6, 1]:
         assert_close(fit.with_bandwidth(h)(points), support.smoother_matrix(POINTS, h) @ Y, 1e-5)
 

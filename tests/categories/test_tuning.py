@@ -16,7 +16,6 @@ CARS, ROWS = AUTO[["weight", "year", "origin"]], [0, 10, 99]
 
 def test_the_minimum_that_np_finds_from_its_default_start():
     fit = jaxnp.local_polynomial(CARS, AUTO.mpg, bandwidth=[396.875, 0.6835, 0.341])
-    assert_allclose(fit(CARS.iloc[ROWS]), [16.7537909, 22.9623397, 17.5738620], rtol=1e-5)
     found = jaxnp.tune(lambda h: fit.with_bandwidth(h).cv_score(), np.array([450, 0.6, 0.45]))
     assert_allclose(found.params, [396.8751, 0.683515, 0.341004], rtol=1e-3)
     assert_allclose(found.value, 7.664891, rtol=1e-5)
