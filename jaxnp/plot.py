@@ -13,6 +13,7 @@ from matplotlib.axes import Axes
 
 from jaxnp._inputs import Data, as_array, count
 from jaxnp.density import ECDF, Grenander
+from jaxnp.kernels import Categorical
 
 __all__ = ["bootstrap_distribution", "cv_curve", "fit"]
 
@@ -108,7 +109,8 @@ def cv_curve(fit: _Tunable, bandwidths: Data = None, *, ax: Axes | None = None) 
     Args:
         fit: A kernel density estimate or local polynomial.
         bandwidths: `(m,)` numbers in the units of `fit.bandwidth`, or `(m, d)` for a separate range
-            in each column. By default, from a quarter of the fit's bandwidth to four times it.
+            in each column. By default, from a quarter of the fit's bandwidth to four times it,
+            and for a category over its whole range.
         ax: The axes to draw on.
     """
     if not hasattr(fit, "with_bandwidth"):
@@ -118,6 +120,9 @@ def cv_curve(fit: _Tunable, bandwidths: Data = None, *, ax: Axes | None = None) 
         )
     chosen = np.array(fit.bandwidth, np.float64, ndmin=1)
     grids = _bandwidth_grids(bandwidths, chosen)
+    for j, kernel in enumerate(getattr(fit, "kernels", ())):
+        if isinstance(kernel, Categorical) and bandwidths is None:
+            grids[j] = kernel.max_smoothing * np.geomspace(1e-3, 0.999, grids.shape[1])
     score = np.ravel(fit.cv_score())
 
     ax = _axes(ax)

@@ -267,3 +267,9 @@ def test_bootstrap_distribution_rejects_what_it_cannot_draw(ax, statistic, messa
     result = resample(statistic)
     with pytest.raises(ValueError, match=message):
         plot.bootstrap_distribution(result, ax=ax)
+
+
+def test_the_cv_curve_of_a_category_spans_its_range():
+    frame = pd.DataFrame({"x": np.arange(12.0), "group": list("abc") * 4})
+    ax = plot.cv_curve(jaxnp.kde(frame, bandwidth=[1, 0]))
+    assert ax.lines[2].get_xdata().max() == pytest.approx(2 / 3, rel=0.01)

@@ -9,11 +9,17 @@ from jaxnp._inputs.samples import Sample, sample
 from jaxnp._numerics.staging import is_traced
 
 
+def response(y: Data) -> Data:
+    """`y`, unless it is the None that `sample` takes for no response at all."""
+    if y is None:
+        raise ValueError("y must be an array of responses, not None.")
+    return y
+
+
 def regression_sample(x: Data, y: Data, weights: Data) -> tuple[Sample, Origin, Origin]:
     """`sample`, where there has to be a response."""
-    data, origin, y_origin = sample(x, y, weights)
-    if y_origin is None:
-        raise ValueError("y must be an array of responses, not None.")
+    data, origin, y_origin = sample(x, response(y), weights)
+    assert y_origin is not None
     return data, origin, y_origin
 
 

@@ -126,7 +126,7 @@ class KernelDensity(KernelFit):
                     f"{self.origin.column_name(j)} has labels that {self.bandwidth.dtype} cannot "
                     "hold; renumber them, or enable float64."
                 )
-        if not is_traced(self) and not _can_restore(self):
+        if not is_traced(fine := _can_restore(self)) and not fine:
             raise _inputs.too_fine_error("x")
         return _sample(self, _inputs.random_key(key), _inputs.count(n, "n"))
 

@@ -77,7 +77,7 @@ def clip(support: Support, x: Float[Array, "d m"]) -> Float[Array, "d m"]:
     return jnp.stack([interval.clip(column) for interval, column in zip(support, x, strict=True)])
 
 
-def support_of(bounds: Any, data: Sample, origin: Origin) -> Support:
+def support_of(bounds: Any, data: Sample, origin: Origin, name: str = "bounds") -> Support:
     """Check `bounds`, one pair or a pair for each column, and centre it like the data.
 
     A single pair serves the continuous columns.
@@ -94,38 +94,40 @@ def support_of(bounds: Any, data: Sample, origin: Origin) -> Support:
     except (TypeError, ValueError):
         single, pairs, sides = False, [], []
     if len(pairs) != d or len(sides) != 2:
-        raise ValueError(f"bounds must be (low, high), or one such pair for each of {d} columns.")
+        raise ValueError(f"{name} must be (low, high), or one such pair for each of {d} columns.")
     labelled = [j for j, levels in enumerate(origin.levels) if levels]
     for j in labelled:
         if (len(labelled) == d or not single) and any(side[j] is not None for side in sides):
-            raise ValueError(f"bounds must be None for {origin.column_name(j)}: it is categorical.")
+            raise ValueError(f"{name} must be None for {origin.column_name(j)}: it is categorical.")
     support = tuple(
-        Interval(*(None if j in labelled else _centred_end(side[j], origin, j) for side in sides))
+        Interval(
+            *(None if j in labelled else _centred_end(side[j], origin, j, name) for side in sides)
+        )
         for j in range(d)
     )
     if not is_traced(support, data):
-        _check(support, data)
+        _check(support, data, name)
     return jax.device_put(support)
 
 
-def _centred_end(end: Any, origin: Origin, j: int) -> Any:
+def _centred_end(end: Any, origin: Origin, j: int, name: str) -> Any:
     if end is None:
         return None
-    array = as_array(end, "bounds")
+    array = as_array(end, name)
     if not is_traced(array) and array.dtype.kind == "f" and np.isinf(array):
         return None
     high, low = (part[j, None] for part in (origin.high, origin.low))
-    return (
-        Origin(high, low, origin.time_types[j : j + 1], None).centre(array, "bounds")[0].reshape(())
-    )
+    return Origin(high, low, origin.time_types[j : j + 1], None).centre(array, name)[0].reshape(())
 
 
-def _check(support: Support, data: Sample) -> None:
+def _check(support: Support, data: Sample, name: str) -> None:
     live = True if data.weights is None else np.asarray(data.weights) > 0
     for interval, x in zip(support, np.asarray(data.x), strict=True):
         low = -np.inf if interval.low is None else interval.low
         high = np.inf if interval.high is None else interval.high
         if low >= high:
-            raise ValueError("bounds must have low < high.")
+            raise ValueError(f"{name} must have low < high.")
         if outside := np.count_nonzero(((x < low) | (x > high)) & live):
-            raise ValueError(f"x has {outside} values outside bounds; widen them or drop the rows.")
+            raise ValueError(
+                f"x has {outside} values outside {name}; drop them, or widen the range."
+            )

@@ -16,6 +16,7 @@ from jaxnp._bandwidth.fit import KernelFit, bandwidth_fields, kernel_sample
 from jaxnp._bandwidth.rows import extremes, usable
 from jaxnp._derivatives import Derivative, Partials, partials
 from jaxnp._inputs import AnyArray, Data, Origin
+from jaxnp._inputs.responses import response
 from jaxnp._numerics.sums.exact import Neighbours
 from jaxnp._numerics.sums.queries import where_finite
 from jaxnp.kernels._product import (
@@ -69,9 +70,7 @@ def local_polynomial(
 
     Reference: Fan and Gijbels (1996), Local Polynomial Modelling and Its Applications.
     """
-    if y is None:
-        raise ValueError("y must be an array of responses, not None.")
-    data, origin, y_origin, kernels = kernel_sample(x, y, weights, mesh, kernel)
+    data, origin, y_origin, kernels = kernel_sample(x, response(y), weights, mesh, kernel)
     assert y_origin is not None
     degree = _inputs.count(degree, "degree")
     method = _inputs.choice(method, "method", ("auto", "exact"))

@@ -20,7 +20,6 @@ from jaxnp.regression._spline import smoothing_spline
 
 # A covariate is lost in rounding if under this many machine epsilons of its variance are its own.
 _ROUNDING = 16
-_N_ROUNDS = 2
 
 
 class PartiallyLinear(eqx.Module):
@@ -91,22 +90,28 @@ def partially_linear(
         raise ValueError(f"y must have one column, not {len(data.y)}; jax.vmap handles more.")
     z, origin = further_columns(covariates, "covariates", data)
 
-    # The linear fit is where the search starts, so adding Z @ c to y changes nothing but `coef`.
-    partial, coef, error, own = _linear_start(data, z), None, None, None
-    for _ in range(_N_ROUNDS):
+    def refit(partial: Float[Array, " n"]) -> _Estimate:
         curve = smoother(x, partial, weights=weights)
         if not isinstance(curve, LinearSmoother):
             raise ValueError(f"smoother must return a linear smoother, not {type(curve).__name__}.")
-        coef, error, own, partial, curve = _estimate(curve, data, z, y_origin)
-        if not is_traced(own) and not np.all(own):
-            j = int(np.argmin(own))
+        found = _estimate(curve, data, z, y_origin)
+        if not is_traced(found.identified) and not np.all(found.identified):
             raise ValueError(
-                f"column {origin.labels[j] if origin.labels else j!r} of covariates has no "
+                f"{_column_name(origin, int(np.argmin(found.identified)))} of covariates has no "
                 "coefficient of its own: it is constant, or the smoother and the other covariates "
                 "reproduce it. Leave it out."
             )
+        return found
+
+    # The linear fit is where the search starts, so adding Z @ c to y changes nothing but `coef`.
+    found = refit(refit(_linear_start(data, z)).partial)
     shape = () if np.ndim(covariates) == 1 else (-1,)
-    return PartiallyLinear(coef.reshape(shape), error.reshape(shape), curve, z, origin)
+    coef, error = found.coef.reshape(shape), found.error.reshape(shape)
+    return PartiallyLinear(coef, error, found.curve, z, origin)
+
+
+def _column_name(origin: Origin, j: int) -> str:
+    return f"column {origin.labels[j] if origin.labels else j!r}"
 
 
 class _Estimate(NamedTuple):

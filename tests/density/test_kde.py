@@ -188,3 +188,8 @@ def test_a_series_is_matched_to_the_columns_by_name():
 def test_a_derivative_that_the_kernel_lacks_is_refused():
     with pytest.raises(ValueError, match="needs a smoother kernel"):
         jaxnp.kde(X, bandwidth=1, kernel="epanechnikov")(0.0, derivative=2)
+
+
+def test_a_closed_over_fit_samples_under_jit():
+    fit, key = jaxnp.kde([1.0, 2, 4], bandwidth=0.5), jax.random.key(0)
+    assert_close(jax.jit(lambda key: fit.sample(key, 5))(key), fit.sample(key, 5), 1e-5)

@@ -96,7 +96,7 @@ class Design(NamedTuple):
         return np.array(sorted(itertools.product(*map(range, self.sizes)), key=max))
 
     def in_use(self, counts: Int[Array, " d"]) -> Array:
-        return (self.indices < counts).all(1)
+        return (counts > self.indices).all(1)
 
     def __call__(
         self, u: Float[Array, "d r"], counts: Int[Array, " d"], orders: Orders | None = None

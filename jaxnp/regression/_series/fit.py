@@ -85,7 +85,7 @@ def series(
     if tuned:
         refuse_copied_rows(data)
     design = _design(basis, max_terms if tuned else n_terms, data, tuned)
-    box = support_of(domain, data, origin)
+    box = support_of(domain, data, origin, "domain")
     terms, at_bound, valid, solution = _fit(data, y_origin, box, design, tuned, projection)
     if not is_traced(valid):
         if not valid:
