@@ -1,0 +1,123 @@
+"""One column as its distinct values in ascending order, for fits that follow that order."""
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxnp._inputs.arrays import (
+    _CACHED_ROWS,
+    AnyArray,
+    Data,
+    as_columns,
+    check_length,
+    float_dtype,
+    to_device,
+)
+from jaxnp._inputs.narrowing import aligned_empty, exact_parts, high_and_low
+from jaxnp._inputs.origin import Origin, centre_columns
+from jaxnp._inputs.samples import Sample, _weights
+from jaxnp._numerics import order
+from jaxnp._numerics.staging import is_traced
+
+_PROBE_ROWS = 9
+
+
+class OrderedSample(eqx.Module):
+    """Rows in the user's order, and where each lies among the distinct values of x.
+
+    Attributes:
+        knots: The distinct values in ascending order, as `exact_parts`, and then infinity.
+        ranks: Each row's place in `knots`, or None if x is known to be strictly increasing.
+        y: The centred responses.
+    """
+
+    knots: Float[Array, "p n"]
+    ranks: Int[Array, " n"] | None
+    y: Float[Array, "k n"]
+    weights: Float[Array, " n"] | None
+
+    def checked(self) -> tuple[Sample, Bool[Array, ""]]:
+        """The rows as `Sample.checked` gives them."""
+        x = self.knots[:1] if self.ranks is None else self.knots[:1, self.ranks]
+        return Sample(x, self.y, self.weights).checked()
+
+
+def ordered_sample(x: Data, y: Data, weights: Data) -> tuple[OrderedSample, Origin, Origin]:
+    """Convert and check one column and its responses. Returns them with their origins.
+
+    The order depends on x alone, so resampling by weights finds it once. Host data is compared
+    before it is narrowed, and is not sorted if it is in order already.
+    """
+    if y is None:
+        raise ValueError("y must be an array of responses, not None.")
+    column, *others = as_columns(x, "x")
+    if others:
+        raise ValueError(f"x must have one column, not {len(others) + 1}.")
+    w = None if weights is None else _weights(weights)
+    check_length(w, "weights", len(column), "x")
+    live = None if w is None else w > 0
+    if is_traced(column):
+        (knots, ranks), origin = _rank_traced(column), centre_columns(column, "x", live)[1]
+    elif (column[1:] > column[:-1]).all() and live is None:
+        # Between sound ends, increasing values are sound too.
+        origin = centre_columns(column[:: max(1, len(column) - 1)], "x", None)[1]
+        knots, ranks = _split(np.asarray(column)), None
+    else:
+        origin = centre_columns(column, "x", live)[1]
+        knots, ranks = _rank_host(np.asarray(column))
+    ys, y_origin = _centre_responses(y, live)
+    check_length(ys.T, "y", len(column), "x")
+    return to_device((OrderedSample(knots, ranks, ys, w), origin, y_origin))  # pyright: ignore[reportArgumentType]
+
+
+@jax.jit
+def _rank_traced(column: Array) -> tuple[Float[Array, "1 n"], Int[Array, " n"]]:
+    column = column.astype(float_dtype())
+    places = order.argsort(column)
+    runs = order.run_numbers(column[places])
+    # A tie is represented by its first row.
+    firsts = jnp.full_like(places, len(places)).at[runs].min(places)
+    knots = column.at[firsts].get(mode="fill", fill_value=np.inf)
+    return knots[None], jnp.zeros_like(runs).at[places].set(runs)
+
+
+def _rank_host(column: np.ndarray) -> tuple[Float[np.ndarray, "p n"], Int[np.ndarray, " n"]]:
+    places = slice(None) if (column[1:] >= column[:-1]).all() else np.argsort(column)
+    ordered = column[places]
+    is_first = np.append(True, ordered[1:] != ordered[:-1])
+    ranks = np.empty(len(column), np.int32)
+    ranks[places] = np.cumsum(is_first, dtype=np.int32) - 1
+    knots = _split(ordered[is_first])
+    return np.pad(knots, ((0, 0), (0, len(column) - knots.shape[1])), constant_values=np.inf), ranks
+
+
+def _split(column: np.ndarray) -> Float[np.ndarray, "p n"]:
+    """`exact_parts`, several times faster for float64: it works in place, and in the cache."""
+    if column.dtype != np.float64 or float_dtype() == np.float64:
+        return np.asarray(exact_parts(column))
+    parts, rest = aligned_empty((3, len(column))), np.empty(_CACHED_ROWS)
+    with np.errstate(over="ignore", invalid="ignore"):
+        for start in range(0, len(column), _CACHED_ROWS):
+            values = column[start : start + _CACHED_ROWS]
+            high, middle, low = parts[:, start : start + _CACHED_ROWS]
+            high[:] = values
+            middle[:] = np.subtract(values, high, out=rest[: len(values)])
+            np.subtract(rest[: len(values)], middle, out=low, casting="same_kind")
+    return parts
+
+
+def _centre_responses(y: Data, live: AnyArray | None) -> tuple[Float[AnyArray, "k n"], Origin]:
+    """`centre_columns`, without its loop over the columns where they are many and sound."""
+    is_plain = type(y) is np.ndarray and y.ndim == 2 and y.dtype.kind == "f" and len(y)
+    if live is None and is_plain and y.shape[1] > _PROBE_ROWS:
+        probe = np.sort(y[:: max(1, len(y) // _PROBE_ROWS)], 0)
+        centred = aligned_empty(y.shape[::-1])
+        with np.errstate(over="ignore", invalid="ignore"):
+            high, low = high_and_low(probe[len(probe) // 2].astype(np.float64))
+            centre = high.astype(np.float64) + low
+            np.subtract(y.T, centre[:, None], out=centred, casting="same_kind")
+        if np.isfinite(centred).all():
+            return centred, Origin(high, low, (None,) * len(high), None)  # pyright: ignore[reportArgumentType]
+    return centre_columns(y, "y", live)

@@ -1,0 +1,129 @@
+"""Least squares over a class of functions."""
+
+import warnings
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxnp._inputs import Data
+from jaxnp._inputs.ordering import OrderedSample, ordered_sample
+from jaxnp._numerics import safe
+from jaxnp._numerics.staging import compiled, is_traced
+from jaxnp._numerics.wide import in_float64
+from jaxnp.regression._constrained.knots import Knots, merge
+from jaxnp.regression._constrained.piecewise import Piecewise
+from jaxnp.regression._constrained.problem import Problem
+from jaxnp.regression._constrained.shapes import Concave, Convex, Shape
+
+_BY_NAME = {"convex": Convex, "concave": Concave}
+_CONVERGED_GAP = 1e-8
+
+
+def constrained_least_squares(
+    x: Data, y: Data, *, shape: Shape | str = "convex", weights: Data = None
+) -> "ConstrainedLeastSquares":
+    """The f of the given shape that minimises sum w_i (y_i - f(x_i))^2.
+
+    It is solved in float64 whatever the working precision, in memory linear in n. Derivatives in
+    the data, the weights and the shape's bound are taken at the solution.
+
+    Args:
+        x: Shape `(n,)` or `(n, 1)`, in any order.
+        y: Shape `(n,)`, or `(n, k)` for k responses that are fitted separately.
+        shape: "convex", "concave", `shapes.Lipschitz(constant)` or
+            `shapes.Sobolev(smoothness, radius)`.
+        weights: One for each row; 0 leaves a row out.
+
+    >>> fit = constrained_least_squares([0, 1, 2, 3], [4, 0, 3, 0])
+    >>> [round(value, 3) for value in fit.fitted().tolist()], bool(fit.converged)
+    ([4.0, 1.0, 1.0, 1.0], True)
+    """
+    if isinstance(shape, str) and shape in _BY_NAME:
+        shape = _BY_NAME[shape]()
+    if not isinstance(shape, Shape):
+        raise ValueError(
+            "shape must be 'convex', 'concave', jaxnp.shapes.Lipschitz(constant) or "
+            f"jaxnp.shapes.Sobolev(smoothness, radius), not {shape!r}."
+        )
+    data, origin, y_origin = ordered_sample(x, y, weights)
+    knots, shape, *solution = _fit(data, shape._checked())
+    fit = ConstrainedLeastSquares(knots, origin, y_origin, shape, *solution)
+    if not is_traced(fit.converged) and not fit.converged:
+        message = "The solver stopped before it reached the optimum; see `.optimality_gap`."
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+    return fit
+
+
+class ConstrainedLeastSquares(Piecewise):
+    """What `constrained_least_squares` returns.
+
+    Attributes:
+        shape: The class of functions.
+        derivatives: Those of the centred fit from order 0 up, on each piece at its knot, with x
+            measured in `unit`.
+        unit: The range of x.
+        optimality_gap: The largest violation of the conditions for an optimum, over all responses,
+            relative to the spread of y or to the radius.
+        converged: Whether that is at most 1e-8.
+    """
+
+    shape: Shape
+    derivatives: Float[Array, "k o n+1"]
+    unit: Float[Array, ""]
+    optimality_gap: Float[Array, ""]
+    converged: Bool[Array, ""]
+
+    def _at_knots(self) -> Float[Array, "k n"]:
+        return self.derivatives[:, 0, 1:]
+
+    def _within(
+        self, pieces: Int[Array, " m"], offsets: Float[Array, " m"], derivative: int
+    ) -> Float[Array, "k m"]:
+        terms, t = self.derivatives[:, derivative:, pieces], safe.divide(offsets, self.unit)
+        values = jnp.zeros((len(terms), len(t)), t.dtype)
+        for power in reversed(range(terms.shape[1])):
+            values = terms[:, power] + values * t / (power + 1)
+        for _ in range(derivative):  # A power of the unit could overflow.
+            values = safe.divide(values, self.unit)
+        return values
+
+
+@compiled()
+def _fit(data: OrderedSample, shape: Shape) -> tuple[Knots, Shape, Array, Array, Array, Array]:
+    knots, weights, totals, valid = merge(data)
+    for bound in jax.tree.leaves(shape):
+        valid &= ~jnp.isnan(bound)
+    # Invalid input is replaced by a trivial problem, so that no solver runs to its cap on it.
+    weights = jnp.where(valid, weights, jnp.arange(len(weights)) == 0)
+    parts, totals = (jnp.where(valid & (weights > 0), a, 0) for a in (knots.parts, totals))
+    derivatives, unit, gap = in_float64(_solve, (parts, weights, totals, shape), None)
+    gap = jnp.where(jnp.isfinite(derivatives).all(), lax.stop_gradient(gap), jnp.inf)
+    gap = jnp.where(valid, gap, jnp.nan)
+    return knots, shape, jnp.where(valid, derivatives, jnp.nan), unit, gap, gap <= _CONVERGED_GAP
+
+
+def _solve(arrays: tuple[Array, Array, Array, Shape], _: Any) -> tuple[Array, Array, Array]:
+    """Solve for each response in units of its own, which the fit does not depend on."""
+    parts, weights, totals, shape = arrays
+    live = weights > 0
+    x = (parts - parts[:, :1]).sum(0)
+    x = jnp.where(live, x, x[live.sum(dtype=jnp.int32) - 1])
+    x_unit, w = _unit(x[-1]), weights / weights.sum()
+
+    def solve(totals: Float[Array, " n"]) -> tuple[Array, Array]:
+        y = safe.divide(totals, weights)
+        centre = lax.stop_gradient((w * y).sum())
+        y = jnp.where(live, y - centre, 0)
+        y_unit = _unit(jnp.sqrt((w * y**2).sum()))
+        derivatives, gap = shape._solve(Problem(x / x_unit, y / y_unit, w), x_unit, y_unit)
+        return (derivatives * y_unit).at[0].add(centre), gap
+
+    derivatives, gaps = jax.vmap(solve)(totals) if len(totals) > 1 else solve(totals[0])
+    return derivatives.reshape(len(totals), -1, len(x) + 1), x_unit, lax.stop_gradient(gaps).max()
+
+
+def _unit(size: Float[Array, ""]) -> Float[Array, ""]:
+    return lax.stop_gradient(jnp.where(size > 0, size, 1))

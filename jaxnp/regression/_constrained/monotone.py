@@ -1,0 +1,73 @@
+"""Isotonic regression."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from jaxnp._inputs import Data
+from jaxnp._inputs.ordering import OrderedSample, ordered_sample
+from jaxnp._numerics import safe
+from jaxnp._numerics.pooling import pool
+from jaxnp._numerics.staging import compiled
+from jaxnp.regression._constrained.knots import Knots, anchor, difference, merge
+from jaxnp.regression._constrained.piecewise import Piecewise
+
+
+def isotonic(x: Data, y: Data, *, increasing: bool = True, weights: Data = None) -> "Isotonic":
+    """The monotone f that minimises sum w_i (y_i - f(x_i))^2.
+
+    Rows with equal x share one value. The fit is linear between the values of x that carry weight,
+    and constant outside them.
+
+    Args:
+        x: Shape `(n,)` or `(n, 1)`, in any order.
+        y: Shape `(n,)`, or `(n, k)` for k responses that are fitted separately.
+        increasing: False for a fit that never rises. Static.
+        weights: One for each row; 0 leaves a row out.
+
+    >>> fit = isotonic([1, 2, 2, 2, 3], [0, 5, 6, 7, 2])
+    >>> fit([0, 1.5, 2, 3]).tolist(), fit.fitted().tolist()
+    ([0.0, 2.5, 5.0, 5.0], [0.0, 5.0, 5.0, 5.0, 5.0])
+
+    Reference: Barlow, Bartholomew, Bremner and Brunk (1972), Statistical Inference under Order
+    Restrictions.
+    """
+    if not isinstance(increasing, bool | np.bool_):
+        raise ValueError(f"increasing must be True or False, and static under jit: {increasing!r}.")
+    data, origin, y_origin = ordered_sample(x, y, weights)
+    knots, values = _fit(data, 1 if increasing else -1)
+    return Isotonic(knots or Knots(data.knots, None, None), origin, y_origin, values)
+
+
+class Isotonic(Piecewise):
+    """What `isotonic` returns.
+
+    Attributes:
+        values: The centred fit at each knot.
+    """
+
+    values: Float[Array, "k n"]
+
+    def _at_knots(self) -> Float[Array, "k n"]:
+        return self.values
+
+    def _within(
+        self, pieces: Int[Array, " m"], offsets: Float[Array, " m"], derivative: int
+    ) -> Float[Array, "k m"]:
+        parts = self.knots.parts
+        left, right = anchor(pieces), jnp.minimum(pieces, parts.shape[1] - 1)
+        widths = difference(parts[:, right], parts[:, left])
+        widths = jnp.where(jnp.isfinite(widths), widths, 0)
+        low, high = self.values[:, left], self.values[:, right]
+        if derivative:
+            return safe.divide(high - low, widths) if derivative == 1 else jnp.zeros_like(low)
+        return low + (high - low) * safe.divide(offsets, widths)
+
+
+@compiled("sign")
+def _fit(data: OrderedSample, sign: int) -> tuple[Knots | None, Float[Array, "k n"]]:
+    knots, weights, totals, valid = merge(data)
+    values = sign * jax.vmap(pool, (0, None))(sign * totals, weights)
+    # Returning knots that were passed in would copy them.
+    return None if data.ranks is None else knots, jnp.where(valid, values, jnp.nan)
