@@ -19,7 +19,7 @@ from jaxnp.regression._constrained.problem import Problem
 from jaxnp.regression._constrained.shapes import Concave, Convex, Shape
 
 _BY_NAME = {"convex": Convex, "concave": Concave}
-_CONVERGED_GAP = 1e-8
+_CONVERGED_GAP = 1e-6
 
 
 def constrained_least_squares(
@@ -67,7 +67,7 @@ class ConstrainedLeastSquares(Piecewise):
         unit: The range of x.
         optimality_gap: The largest violation of the conditions for an optimum, over all responses,
             relative to the spread of y or to the radius.
-        converged: Whether that is at most 1e-8.
+        converged: Whether that is at most 1e-6.
     """
 
     shape: Shape

@@ -62,11 +62,14 @@ def _root(function: Callable[[Array], Array], low: Array, high: Array) -> Array:
         old, at_old = jnp.where(crossed, new, old), jnp.where(crossed, at_new, at_old / 2)
         return old, at_old, point, value, step + 1
 
+    def unfinished(state: tuple[Array, ...]) -> Array:
+        old, _, new, at_new, step = state
+        # The slope is at most 1, so what is left in a bracket this narrow is rounding.
+        is_open = (jnp.abs(new - old) > TOLERANCE) | (step < 2)
+        return is_open & (jnp.abs(at_new) > TOLERANCE) & (step < MAX_STEPS)
+
     one = jnp.ones_like(low)
-    start = low, one, low, one, jnp.int32(0)
-    return lax.while_loop(
-        lambda s: (jnp.abs(s[3]) > TOLERANCE) & (s[4] < MAX_STEPS), advance, start
-    )[2]
+    return lax.while_loop(unfinished, advance, (low, one, low, one, jnp.int32(0)))[2]
 
 
 @functools.cache
