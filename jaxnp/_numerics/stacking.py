@@ -31,12 +31,22 @@ _write = functools.partial(lax.dynamic_update_index_in_dim, axis=0, allow_negati
 @jax.custom_batching.sequential_vmap
 def by_stack(totals: Float[Array, " n"], widths: Float[Array, " n"]) -> Float[Array, " n"]:
     """The mean of each row's block, as `pool` defines it."""
+    n = len(totals)
+
+    def pooled(table: Array, count: Any) -> Array:
+        return _fill(*_merge(table, count), jnp.zeros_like(totals))
+
+    def unsifted() -> Array:
+        return pooled(*_table(totals, widths, 1))
+
     with jax.enable_x64(True):
-        if len(totals) < _SHORT:
-            blocks = _table(totals, widths, 1)
-        else:
-            blocks = (_sift_by_windows if len(totals) < _LONG else _sift_by_chunks)(totals, widths)
-        return _fill(*_merge(*blocks), jnp.zeros_like(totals))
+        if n < _SHORT:
+            return unsifted()
+        if n < _LONG:
+            return pooled(*_sift_by_windows(totals, widths))
+        # A table with room for every row takes as long to clear as a short one takes to pool.
+        table, count = _sift_by_chunks(totals, widths, n // 8)
+        return lax.cond(count < n // 8, lambda: pooled(table, count), unsifted)
 
 
 def _table(
@@ -68,10 +78,12 @@ def _sift_by_windows(totals: Float[Array, " n"], widths: Float[Array, " n"]) -> 
     def stretch(first: Array, state: None) -> tuple[Array, Array, Array, None]:
         return *_sum_while(totals, widths, first, lambda row, *_: _read(joins, row - 1)), state
 
-    return _list_stretches(stretch, None, n)
+    return _list_stretches(stretch, None, n, n)
 
 
-def _sift_by_chunks(totals: Float[Array, " n"], widths: Float[Array, " n"]) -> tuple[Array, Array]:
+def _sift_by_chunks(
+    totals: Float[Array, " n"], widths: Float[Array, " n"], room: int
+) -> tuple[Array, Array]:
     """No block ends where the running total lies above the minorant of whole chunks of rows."""
     n = len(totals)
     rough, count = _merge(*_table(_chunk_sums(totals), _chunk_sums(widths), _CHUNK))
@@ -87,7 +99,7 @@ def _sift_by_chunks(totals: Float[Array, " n"], widths: Float[Array, " n"]) -> t
         height = jnp.where(row == end, 0, height + total - mean * width)
         return row, total, width, (block + (row == end), height)
 
-    return _list_stretches(stretch, (_ZERO + 1, np.float64(0)), n)
+    return _list_stretches(stretch, (_ZERO + 1, np.float64(0)), n, room)
 
 
 def _sum_while(
@@ -103,9 +115,12 @@ def _sum_while(
 
 
 def _list_stretches(
-    stretch: Callable[[Array, Any], tuple[Array, Array, Array, Any]], state: Any, n: int
-) -> tuple[Float[Array, "n+1 3"], Int[Array, ""]]:
-    """A table like `_table`'s. `stretch(first, state)` gives an end, total, width and state."""
+    stretch: Callable[[Array, Any], tuple[Array, Array, Array, Any]], state: Any, n: int, room: int
+) -> tuple[Float[Array, "room+1 3"], Int[Array, ""]]:
+    """A table like `_table`'s, until it is full.
+
+    `stretch(first row, state)` gives the stretch's end, total and width, and the next state.
+    """
 
     def add(listed: tuple[Any, ...]) -> tuple[Any, ...]:
         first, table, top, state = listed
@@ -113,8 +128,8 @@ def _list_stretches(
         block = jnp.stack([total, width, first.astype(np.float64)])
         return end, _write(table, block, top + 1), top + 1, state
 
-    start = _ZERO, jnp.full((n + 1, 3), np.nan, np.float64), _ZERO, state
-    return lax.while_loop(lambda listed: listed[0] < n, add, start)[1:3]
+    start = _ZERO, jnp.full((room + 1, 3), np.nan, np.float64), _ZERO, state
+    return lax.while_loop(lambda listed: (listed[0] < n) & (listed[2] < room), add, start)[1:3]
 
 
 def _merge(table: Float[Array, "n+1 3"], count: Any) -> tuple[Float[Array, "n+1 3"], Array]:

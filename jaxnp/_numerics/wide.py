@@ -11,30 +11,29 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array
 
 
-def in_float64(function: Callable[[Any, Any], Any], floats: Any, others: Any) -> Any:
-    """`function(floats, others)` with `floats` widened, and its float results narrowed again.
+def in_float64(function: Callable[[Any], Any], floats: Any) -> Any:
+    """`function(floats)` with `floats` widened, and its float results narrowed again.
 
     Derivatives in `floats` are taken in float64 too. `function` must close over no arrays, and
     must hold no matrix product, which `vmap` would narrow.
     """
     dtype = jnp.result_type(*jax.tree.leaves(floats))
     if dtype == np.float64:
-        return function(floats, others)
+        return function(floats)
 
-    def widened(floats: Any, others: Any) -> Any:
+    def widened(floats: Any) -> Any:
         with jax.enable_x64(True):
-            results = function(jax.tree.map(lambda leaf: leaf.astype(np.float64), floats), others)
+            results = function(jax.tree.map(lambda leaf: leaf.astype(np.float64), floats))
             return jax.tree.map(lambda leaf: leaf.astype(dtype), results)
 
     def jvp(primals: Any, tangents: Any) -> tuple[Any, Any]:
-        floats, others = primals
         with jax.enable_x64(True):
-            results, linear = jax.linearize(lambda floats: widened(floats, others), floats)
+            results, linear = jax.linearize(widened, *primals)
             return results, _transposed_here(linear, tangents[0], results)
 
     call = jax.custom_jvp(widened)
     call.defjvp(jvp)
-    return call(floats, others)
+    return call(floats)
 
 
 def _transposed_here(linear: Callable[[Any], Any], tangents: Any, like: Any) -> Any:

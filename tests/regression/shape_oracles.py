@@ -58,6 +58,8 @@ def sobolev(x, y, w, m, radius):
         c, _ = coefficients(log_penalty)
         return c @ gram @ c - radius**2
 
-    scale = np.log(gram.max())
-    c, d = coefficients(optimize.brentq(excess, scale - 25, scale + 25, xtol=1e-14))
+    low = np.log(gram.max()) + 10
+    while excess(low) < 0 and low > -40:
+        low -= 2
+    c, d = coefficients(optimize.brentq(excess, low, low + 2, xtol=1e-14) if low > -40 else low)
     return lambda points: sobolev_kernel(points - x[0], t, m) @ c + np.vander(points - x[0], m) @ d

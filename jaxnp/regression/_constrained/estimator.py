@@ -1,7 +1,6 @@
 """Least squares over a class of functions."""
 
 import warnings
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -99,13 +98,13 @@ def _fit(data: OrderedSample, shape: Shape) -> tuple[Knots, Shape, Array, Array,
     # Invalid input is replaced by a trivial problem, so that no solver runs to its cap on it.
     weights = jnp.where(valid, weights, jnp.arange(len(weights)) == 0)
     parts, totals = (jnp.where(valid & (weights > 0), a, 0) for a in (knots.parts, totals))
-    derivatives, unit, gap = in_float64(_solve, (parts, weights, totals, shape), None)
+    derivatives, unit, gap = in_float64(_solve, (parts, weights, totals, shape))
     gap = jnp.where(jnp.isfinite(derivatives).all(), lax.stop_gradient(gap), jnp.inf)
     gap = jnp.where(valid, gap, jnp.nan)
     return knots, shape, jnp.where(valid, derivatives, jnp.nan), unit, gap, gap <= _CONVERGED_GAP
 
 
-def _solve(arrays: tuple[Array, Array, Array, Shape], _: Any) -> tuple[Array, Array, Array]:
+def _solve(arrays: tuple[Array, Array, Array, Shape]) -> tuple[Array, Array, Array]:
     """Solve for each response in units of its own, which the fit does not depend on."""
     parts, weights, totals, shape = arrays
     live = weights > 0
