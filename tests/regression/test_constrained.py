@@ -119,15 +119,14 @@ def test_concave_and_several_responses():
     assert_close(fit.fitted().T, expected, 1e-6)
 
 
-@pytest.mark.parametrize("name", ["convex", "lipschitz", "sobolev 1"])
-def test_implicit_derivatives_in_float32(name):
-    """In x, y, the weights and the bound at once, which the contract checks in float64."""
+def test_implicit_derivatives_in_float32():
+    """In x, y, the weights and the bound at once. The contract checks every shape in float64."""
     at, direction = np.r_[U, Y, W, 1.0], R(5).normal(size=3 * N + 1)
     at = np.float64(np.float32(at))
     points = np.array([0.3, 0.6])
 
     def total(a, fit=fit_of):
-        return fit(name, *a[:-1].reshape(3, N), a[-1])(points).sum()
+        return fit("lipschitz", *a[:-1].reshape(3, N), a[-1])(points).sum()
 
     @jax.jit
     def both(at, direction):

@@ -62,7 +62,9 @@ def _search(problem: Problem) -> _Search:
             problem.w * (line.values - s.values) * (2 * problem.y - line.values - s.values)
         ).sum()
 
-        accepted = _Search(s.trial, line.values, gap, wanted, s.trial | wanted, bends, True, s.step)
+        accepted = _Search(
+            s.trial, line.values, gap, wanted, s.trial | wanted, bends, jnp.asarray(True), s.step
+        )
         stalled = (s.trial == s.corners).all() & (s.step > 0)
         accepted = accepted._replace(wanted=wanted & ~stalled)
         repeated = s._replace(trial=s.corners | s.wanted, bold=False)

@@ -75,7 +75,8 @@ def _exchange(problem: Problem, limits: Array, signs: Array) -> tuple[Array, Flo
         return changed, best, jnp.minimum(faults.max(), least), step + 1
 
     start = signs, signs, jnp.full_like(signs[0], jnp.inf), jnp.int32(0)
-    return lax.while_loop(lambda s: (s[2] > TOLERANCE) & (s[3] < MAX_STEPS), advance, start)[1:3]
+    end = lax.while_loop(lambda s: (s[2] > TOLERANCE) & (s[3] < MAX_STEPS), advance, start)
+    return end[1], end[2]
 
 
 def _interior_point(problem: Problem, limits: Float[Array, " n"]) -> Float[Array, " n"]:
@@ -118,7 +119,7 @@ def _interior_point(problem: Problem, limits: Float[Array, " n"]) -> Float[Array
         return moved(*newton(level * limits - length * guess.room * guess.forces)), step + 1
 
     def unfinished(state: tuple[_Interior, Array]) -> Array:
-        return (barrier(state[0]) * problem.count > _BARRIER_END) & (state[1] < MAX_STEPS)
+        return (barrier(state[0]) * problem.size > _BARRIER_END) & (state[1] < MAX_STEPS)
 
     start = _Interior(jnp.stack([limits, limits]), jnp.ones((2, len(y)), y.dtype))
     room, forces = lax.while_loop(unfinished, advance, (start, jnp.int32(0)))[0]

@@ -29,9 +29,6 @@ def isotonic(x: Data, y: Data, *, increasing: bool = True, weights: Data = None)
     >>> fit = isotonic([1, 2, 2, 2, 3], [0, 5, 6, 7, 2])
     >>> fit([0, 1.5, 2, 3]).tolist(), fit.fitted().tolist()
     ([0.0, 2.5, 5.0, 5.0], [0.0, 5.0, 5.0, 5.0, 5.0])
-
-    Reference: Barlow, Bartholomew, Bremner and Brunk (1972), Statistical Inference under Order
-    Restrictions.
     """
     if not isinstance(increasing, bool | np.bool_):
         raise ValueError(f"increasing must be True or False, and static under jit: {increasing!r}.")

@@ -26,7 +26,7 @@ class Problem(NamedTuple):
         return self.w > 0
 
     @property
-    def count(self) -> Int[Array, ""]:
+    def size(self) -> Int[Array, ""]:
         return self.live.sum(dtype=jnp.int32)
 
 
