@@ -137,6 +137,15 @@ def test_implicit_derivatives_in_float32():
     assert_close(both(at, direction), [expected] * 2, 1e-4)
 
 
+def test_rounding_noise_is_fitted_in_few_steps(monkeypatch):
+    """Here each round gains about 1e-15 of the variance, and must not be mistaken for a failure."""
+    monkeypatch.setattr(convex, "MAX_STEPS", 100)
+    x = R(6).uniform(size=20_000)
+    fit = constrained_least_squares(x, x**2)
+    assert fit.optimality_gap < 1e-10
+    assert_close(fit.fitted(), x**2, 1e-6)
+
+
 def test_a_solver_that_reaches_its_cap_says_so(monkeypatch):
     monkeypatch.setattr(convex, "MAX_STEPS", 1)
     x = np.arange(7.0)  # No other test compiles this size.

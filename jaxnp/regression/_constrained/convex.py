@@ -16,7 +16,7 @@ from jaxnp._numerics.chains import after, before, running_sums, solve_symmetric,
 from jaxnp.regression._constrained.problem import TOLERANCE, Problem, Solution, broken_line
 
 MAX_STEPS = 5000
-_LOSS_ROUNDING = 1e-15
+_ROUNDING = 1e-15  # of a fitted value
 
 
 class _Line(NamedTuple):
@@ -58,9 +58,8 @@ def _search(problem: Problem) -> _Search:
         bends = jnp.where(s.trial, line.slopes - before(line.slopes), 0)
         concave = s.trial & (bends <= 0)
         wanted, gap = _violations(problem, line)
-        gain = (
-            problem.w * (line.values - s.values) * (2 * problem.y - line.values - s.values)
-        ).sum()
+        residuals = problem.w * (2 * problem.y - line.values - s.values)
+        gain = (residuals * (line.values - s.values) - _ROUNDING * jnp.abs(residuals)).sum()
 
         accepted = _Search(
             s.trial, line.values, gap, wanted, s.trial | wanted, bends, jnp.asarray(True), s.step
@@ -73,7 +72,7 @@ def _search(problem: Problem) -> _Search:
             trial=s.trial & ~(concave & (s.bold | (reach <= reach.min()))),
             bends=jnp.where(s.bold, s.bends, s.bends + reach.min() * (bends - s.bends)),
         )
-        outcome = jnp.where(concave.any(), 0, jnp.where(s.bold & (gain <= _LOSS_ROUNDING), 1, 2))
+        outcome = jnp.where(concave.any(), 0, jnp.where(s.bold & (gain <= 0), 1, 2))
         chosen = jax.tree.map(lambda *a: lax.select_n(outcome, *a), pruned, repeated, accepted)
         return chosen._replace(step=s.step + 1)
 

@@ -9,6 +9,7 @@ the roughness is the sum of all |e|^2, and no step divides by the distance betwe
 import functools
 import math
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -30,24 +31,39 @@ def solve(problem: Problem, radius: Float[Array, ""], order: int) -> Solution:
     """The fit, which continues as a polynomial of degree `order - 1` outside the data."""
     widths = steps(problem.x)
     narrowest, lightest = (jnp.where(a > 0, a, 1).min() for a in (widths, problem.w))
-    low = jnp.log(_INTERPOLATES * lightest * narrowest ** (2 * order - 1) + _LEAST_PENALTY)
-    # The root of the roughness is at most 1 / penalty.
-    low, high = lax.stop_gradient((low, jnp.maximum(low, -jnp.log(radius)) + 1))
-
-    def excess(roughness: Array) -> Array:
-        return jnp.log(roughness + _TINY) / 2 - jnp.log(radius)
-
-    def equation(log_penalty: Array) -> Array:
-        """Decreasing, and 0 where the radius is spent or else at the least penalty."""
-        return jnp.maximum(excess(_spline(problem, log_penalty, order)[1]), low - log_penalty)
-
-    root = lax.custom_root(equation, low, lambda f, _: _root(f, low, high), lambda g, b: b / g(1.0))
+    least = _INTERPOLATES * lightest * narrowest ** (2 * order - 1) + _LEAST_PENALTY
+    low = jnp.log(lax.stop_gradient(least))
+    root = _log_penalty(order, low, problem, radius)
     derivatives, roughness = _spline(problem, root, order)
     # With radius to spare, the distance to the optimum is bounded by the duality gap.
     loss = (problem.w * (problem.y - derivatives[0, 1:]) ** 2).sum()
     spare = jnp.minimum(jnp.exp(root) * (radius**2 - roughness), loss)
-    gap = jnp.where(root > low, jnp.abs(excess(roughness)), safe.sqrt(spare))
+    gap = jnp.where(root > low, jnp.abs(_excess(roughness, radius)), safe.sqrt(spare))
     return Solution(derivatives, gap)
+
+
+def _excess(roughness: Array, radius: Array) -> Array:
+    return jnp.log(roughness + _TINY) / 2 - jnp.log(radius)
+
+
+def _equation(order: int, low: Array, log_penalty: Array, problem: Problem, radius: Array) -> Array:
+    """Decreasing in the penalty, and 0 where the radius is spent or else at the least penalty."""
+    return jnp.maximum(_excess(_spline(problem, log_penalty, order)[1], radius), low - log_penalty)
+
+
+# On jax 0.12, `custom_root` differentiates only at lowering, when float64 is switched off again.
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _log_penalty(order: int, low: Array, problem: Problem, radius: Array) -> Float[Array, ""]:
+    high = jnp.maximum(low, -jnp.log(radius)) + 1  # The root of the roughness is below 1 / penalty.
+    return _root(lambda point: _equation(order, low, point, problem, radius), low, high)
+
+
+@_log_penalty.defjvp
+def _(order: int, primals: Any, tangents: Any) -> tuple[Array, Array]:
+    root, equation = _log_penalty(order, *primals), functools.partial(_equation, order, primals[0])
+    _, slope = jax.jvp(lambda point: equation(point, *primals[1:]), (root,), (jnp.ones_like(root),))
+    _, change = jax.jvp(functools.partial(equation, root), primals[1:], tangents[1:])
+    return root, -change / slope
 
 
 def _root(function: Callable[[Array], Array], low: Array, high: Array) -> Array:
