@@ -15,12 +15,10 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from jaxnp._numerics import safe
+from jaxnp._numerics.stacking import by_stack
 
 _PIECE = 1024
 _SUM_ROUNDING = 64 * float(np.finfo(np.float64).eps)
-
-_read = functools.partial(lax.dynamic_index_in_dim, keepdims=False, allow_negative_indices=False)
-_write = functools.partial(lax.dynamic_update_index_in_dim, axis=0, allow_negative_indices=False)
 
 
 @jax.custom_jvp
@@ -33,7 +31,7 @@ def pool(totals: Float[Array, " n"], widths: Float[Array, " n"]) -> Float[Array,
     A row of width 0 joins the block before it, and its total must not be positive. Leading rows of
     width 0 join the block after them, and their totals must be 0. Input must be finite.
     """
-    return (_by_stack if jax.default_backend() == "cpu" else _by_splitting)(totals, widths)
+    return (by_stack if jax.default_backend() == "cpu" else _by_splitting)(totals, widths)
 
 
 @pool.defjvp
@@ -51,42 +49,6 @@ def _block_sums(values: Float[Array, " n"], labels: Int[Array, " n"]) -> Float[A
     owners = jnp.zeros(n + n // _PIECE, labels.dtype).at[pieces].set(labels)
     sums = jax.ops.segment_sum(jax.ops.segment_sum(values, pieces, len(owners)), owners, n)
     return sums[owners][pieces]
-
-
-# Under a plain `vmap`, every step would choose between whole copies of the stacks.
-@jax.custom_batching.sequential_vmap
-def _by_stack(totals: Float[Array, " n"], widths: Float[Array, " n"]) -> Float[Array, " n"]:
-    """One pass over the rows, with a stack of blocks: their total, width and first row.
-
-    XLA runs a loop as one kernel only while it is small. With a separate array for each field,
-    or a second inner loop, it is 10 to 30 times slower on jax 0.12.
-    """
-    n, zero = len(totals), jnp.zeros((), np.int32)
-
-    def push(row: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
-        top, stack = state
-
-        def violates(block: tuple[Array, ...]) -> Array:
-            below = _read(stack, block[0])
-            return below[0] * block[2] >= block[1] * below[1]
-
-        def absorb(block: tuple[Array, ...]) -> tuple[Array, ...]:
-            below = _read(stack, block[0])
-            return block[0] - 1, block[1] + below[0], block[2] + below[1], below[2]
-
-        new = (part.astype(np.float64) for part in (_read(totals, row), _read(widths, row), row))
-        top, *block = lax.while_loop(violates, absorb, (top, *new))
-        return top + 1, _write(stack, jnp.stack(block), top + 1)
-
-    def fill(depth: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
-        (means, end), block = state, _read(stack, top - depth)
-        mean, first = (block[0] / block[1]).astype(means.dtype), block[2].astype(np.int32)
-        return lax.fori_loop(first, end, lambda row, means: _write(means, mean, row), means), first
-
-    with jax.enable_x64(True):
-        floor = jnp.full((n + 1, 3), np.nan, np.float64)  # Nothing violates NaN.
-        top, stack = lax.fori_loop(zero, zero + n, push, (zero, floor))
-        return lax.fori_loop(zero, top, fill, (jnp.zeros_like(totals), zero + n))[0]
 
 
 def _by_splitting(totals: Float[Array, " n"], widths: Float[Array, " n"]) -> Float[Array, " n"]:
