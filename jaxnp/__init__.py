@@ -3,10 +3,13 @@
 from jaxnp import datasets, density, kernels, regression, resampling
 from jaxnp.density import ecdf, grenander, kde, quantile
 from jaxnp.regression import (
+    constrained_least_squares,
+    isotonic,
     local_polynomial,
     nadaraya_watson,
     partially_linear,
     series,
+    shapes,
     smoothing_spline,
 )
 from jaxnp.resampling import bootstrap, confidence_band, influence, jackknife, permutation_test
@@ -16,11 +19,13 @@ __all__ = [
     "TuneResult",
     "bootstrap",
     "confidence_band",
+    "constrained_least_squares",
     "datasets",
     "density",
     "ecdf",
     "grenander",
     "influence",
+    "isotonic",
     "jackknife",
     "kde",
     "kernels",
@@ -32,6 +37,7 @@ __all__ = [
     "regression",
     "resampling",
     "series",
+    "shapes",
     "smoothing_spline",
     "tune",
 ]

@@ -1,6 +1,12 @@
+import os
+
 import jax
 import pytest
 from hypothesis import HealthCheck, settings
+
+# Tests spend their time compiling, and XLA's older code generator, gone since, takes a third less.
+if jax.__version_info__ < (0, 11):
+    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
 
 settings.register_profile(
     "seeded",

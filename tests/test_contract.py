@@ -12,6 +12,9 @@ import jaxnp
 from tests import oracles
 from tests.oracles import R, assert_close
 
+constrained = jaxnp.constrained_least_squares
+Lipschitz, Sobolev = jaxnp.shapes.Lipschitz, jaxnp.shapes.Sobolev
+
 # name: (fit from x, y, weights and a length in x's units; the power of that unit in its values)
 ESTIMATORS = {
     "ecdf": (lambda x, y, w, h: jaxnp.ecdf(x, weights=w), 0),
@@ -31,6 +34,10 @@ ESTIMATORS = {
         0,
     ),
     "smoothing_spline, gcv": (lambda x, y, w, h: jaxnp.smoothing_spline(x, y, weights=w), 0),
+    "isotonic": (lambda x, y, w, h: jaxnp.isotonic(x, y, weights=w), 0),
+    "convex": (lambda x, y, w, h: constrained(x, y, weights=w), 0),
+    "lipschitz": (lambda x, y, w, h: constrained(x, y, weights=w, shape=Lipschitz(1 / h)), 0),
+    "sobolev": (lambda x, y, w, h: constrained(x, y, weights=w, shape=Sobolev(2, h**-1.5)), 0),
     "local_polynomial, cv": (lambda x, y, w, h: jaxnp.local_polynomial(x, y, weights=w), 0),
 }
 FROM_ZERO = {"grenander"}  # These take no negative data, and a shift changes them.

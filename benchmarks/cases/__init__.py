@@ -1,6 +1,6 @@
 """Every case by name. Each is built on demand, from seeded data."""
 
-from benchmarks.cases import bootstrap, density, regression, schemes
+from benchmarks.cases import bootstrap, density, regression, schemes, shapes, smoothers
 
 CASES = {
     "kde-grid": density.grid,
@@ -11,6 +11,15 @@ CASES = {
     "cv-select": regression.cv_select,
     "cv-large": regression.cv_large,
     "smooth-1d": regression.smooth_1d,
+    "spline-medium": smoothers.spline_medium,
+    "spline-large": smoothers.spline_large,
+    "spline-curves": smoothers.spline_curves,
+    "series": smoothers.series,
+    "isotonic-large": shapes.monotone,
+    "isotonic-curves": shapes.monotone_curves,
+    "convex": shapes.convex,
+    "lipschitz": shapes.lipschitz,
+    "sobolev": shapes.sobolev,
     "band": regression.band,
     "boot-mean": bootstrap.mean,
     "boot-median": bootstrap.median,

@@ -17,6 +17,7 @@ from jaxnp._inputs.arrays import (
 )
 from jaxnp._inputs.narrowing import aligned_empty, exact_parts, high_and_low
 from jaxnp._inputs.origin import Origin, centre_columns
+from jaxnp._inputs.responses import response
 from jaxnp._inputs.samples import Sample, _weights
 from jaxnp._numerics import order
 from jaxnp._numerics.staging import is_traced
@@ -50,8 +51,6 @@ def ordered_sample(x: Data, y: Data, weights: Data) -> tuple[OrderedSample, Orig
     The order depends on x alone, so resampling by weights finds it once. Host data is compared
     before it is narrowed, and is not sorted if it is in order already.
     """
-    if y is None:
-        raise ValueError("y must be an array of responses, not None.")
     column, *others = as_columns(x, "x")
     if others:
         raise ValueError(f"x must have one column, not {len(others) + 1}.")
@@ -67,7 +66,7 @@ def ordered_sample(x: Data, y: Data, weights: Data) -> tuple[OrderedSample, Orig
     else:
         origin = centre_columns(column, "x", live)[1]
         knots, ranks = _rank_host(np.asarray(column))
-    ys, y_origin = _centre_responses(y, live)
+    ys, y_origin = _centre_responses(response(y), live)
     check_length(ys.T, "y", len(column), "x")
     return to_device((OrderedSample(knots, ranks, ys, w), origin, y_origin))  # pyright: ignore[reportArgumentType]
 

@@ -5,6 +5,7 @@ side say about it (Wecker and Ansley, 1983). Unlike the usual banded system, who
 like n^(2m), this needs no division by a gap, so ties and near-ties are ordinary rows.
 
 Call everything here with 64-bit types enabled, on x within [0, 1] and weights that add up to 1.
+The sweeps avoid `pad` and slices, whose gradients fail on jax 0.10 once those types are off again.
 """
 
 import functools
@@ -29,6 +30,7 @@ from jaxnp._numerics.information import (
 
 # These weights stand for none and for a constraint, and keep every update smooth.
 _FAINT, _STIFF = 1e-80, 1e80
+LEAST_PENALTY = 1e-50  # It stands in for 0, and keeps real information above the faint weight.
 # Longer sweeps run in about sqrt(n) stretches side by side.
 _ONE_STRETCH_UP_TO = 1024
 
@@ -49,9 +51,10 @@ def solve(
     """The spline of order m through rows in ascending order."""
     gaps, end = x[1:] - x[:-1], jnp.zeros(1, x.dtype)
     onward, back = (w, y, jnp.append(gaps, end)), (w, y, jnp.append(end, gaps))
-    steps = tuple(jnp.stack([a, b[..., ::-1]]) for a, b in zip(onward, back, strict=True))
+    steps = tuple(jnp.stack([a, jnp.flip(b, -1)]) for a, b in zip(onward, back, strict=True))
     both = lax.map(lambda steps: _sweep(steps, 1 / penalty, m), steps)
-    left, right = jax.tree.map(lambda a: a[0], both), jax.tree.map(lambda a: a[1, ..., ::-1], both)
+    left = jax.tree.map(lambda pair: jnp.unstack(pair)[0], both)
+    right = jax.tree.map(lambda pair: jnp.flip(jnp.unstack(pair)[1], -1), both)
 
     others = right
     for j, (weight, rest) in enumerate(left):  # Its odd derivatives point the other way.
@@ -80,11 +83,11 @@ def _sweep(steps: Step, looseness: Array, m: int) -> Information:
     count = 8 * math.ceil(math.sqrt(n) / 8)
 
     def side_by_side(part: Array) -> Array:
-        padded = jnp.pad(part, [(0, 0)] * (part.ndim - 1) + [(0, -n % count)])
+        padded = jnp.concatenate([part, jnp.zeros((*part.shape[:-1], -n % count))], -1)
         return jnp.moveaxis(padded.reshape(*part.shape[:-1], count, -1), -1, 0)
 
     def in_order(part: Array) -> Array:
-        return jnp.moveaxis(part, 0, -1).reshape(*part.shape[1:-1], -1)[..., :n]
+        return jnp.split(jnp.moveaxis(part, 0, -1).reshape(*part.shape[1:-1], -1), [n], -1)[0]
 
     # First each stretch is summed up as squares in its last state and its first, which start equal.
     stretches, tied = jax.tree.map(side_by_side, steps), _nothing(2 * m, k, (count,))

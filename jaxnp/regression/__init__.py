@@ -1,5 +1,12 @@
 """Regression smoothers."""
 
+from jaxnp.regression._constrained import (
+    ConstrainedLeastSquares,
+    Isotonic,
+    constrained_least_squares,
+    isotonic,
+    shapes,
+)
 from jaxnp.regression._linear_smoother import LinearSmoother
 from jaxnp.regression._local_polynomial import LocalPolynomial, local_polynomial, nadaraya_watson
 from jaxnp.regression._partially_linear import PartiallyLinear, partially_linear
@@ -7,14 +14,19 @@ from jaxnp.regression._series import Series, series
 from jaxnp.regression._spline import SmoothingSpline, smoothing_spline
 
 __all__ = [
+    "ConstrainedLeastSquares",
+    "Isotonic",
     "LinearSmoother",
     "LocalPolynomial",
     "PartiallyLinear",
     "Series",
     "SmoothingSpline",
+    "constrained_least_squares",
+    "isotonic",
     "local_polynomial",
     "nadaraya_watson",
     "partially_linear",
     "series",
+    "shapes",
     "smoothing_spline",
 ]

@@ -97,7 +97,7 @@ def partially_linear(
         found = _estimate(curve, data, z, y_origin)
         if not is_traced(found.identified) and not np.all(found.identified):
             raise ValueError(
-                f"{_column_name(origin, int(np.argmin(found.identified)))} of covariates has no "
+                f"{origin.column_name(int(np.argmin(found.identified)), 'covariates')} has no "
                 "coefficient of its own: it is constant, or the smoother and the other covariates "
                 "reproduce it. Leave it out."
             )
@@ -108,10 +108,6 @@ def partially_linear(
     shape = () if np.ndim(covariates) == 1 else (-1,)
     coef, error = found.coef.reshape(shape), found.error.reshape(shape)
     return PartiallyLinear(coef, error, found.curve, z, origin)
-
-
-def _column_name(origin: Origin, j: int) -> str:
-    return f"column {origin.labels[j] if origin.labels else j!r}"
 
 
 class _Estimate(NamedTuple):

@@ -30,7 +30,7 @@ _HEAD, _TAIL = 0.5, 0.3
 _BANDWIDTH = 0.2  # in position, times n^(-1/7), the rate for a slope; set by simulation
 _PILOT = 1 / 3  # of that bandwidth
 _STEEP = 7  # a slope of log density in -log(1 - position); an exponential's tail has 3.3
-_NEARBY = 1 / 2  # of that bandwidth
+_NEARBY = 1 / 3  # of that bandwidth
 _NODES = 64  # the positions at which replicates are kept
 _FEW = 10, 5  # the rows that the bootstrap needs below a point, and above it
 
@@ -79,7 +79,8 @@ def grenander_limits(
     # Smoothing blurs where a steep fall ends, so each limit is the widest that is found nearby.
     nodes = nodes + _NEARBY * _NODES * _width(fit) * jnp.array([-1, 0, 1])[:, None, None]
     nearby = map_coordinates(ordered, jnp.broadcast_arrays(nodes, ranks), 1, "nearest")
-    quantiles = jnp.stack([nearby[:, 0].max(0), nearby[1, 1], nearby[:, 2].min(0)])
+    widest = (nearby * jnp.array([[1], [0], [-1]])).argmax(0).at[1].set(1)
+    quantiles = jnp.take_along_axis(nearby, widest[None], 0)[0]
     low, center, high = estimates / jnp.maximum(quantiles, jnp.finfo(x.dtype).eps)
     # No decreasing density exceeds 1 / x.
     high = jnp.where(high * x > 1, safe.divide(1.0, x), jnp.where(x < 0, 0 * high, high))

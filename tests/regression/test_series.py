@@ -1,3 +1,4 @@
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -6,6 +7,7 @@ from numpy.testing import assert_allclose
 from scipy.interpolate import BSpline
 
 from jaxnp import series
+from tests import oracles
 from tests.oracles import R, assert_close
 
 pytestmark = pytest.mark.usefixtures("quick_compile")
@@ -123,6 +125,11 @@ def test_tensor_products():
     assert_close(fit.coef, coef.reshape(5, 3), 1e-5)
     steps = [(design(x[:3] + h, 5, 3) - design(x[:3] - h, 5, 3)) @ coef for h in 1e-5 * np.eye(2)]
     assert_close(fit(x[:3], derivative=1), np.transpose(steps) / 2e-5, 1e-4)
+    gradient = jax.jit(jax.grad(lambda x: series(x, y, n_terms=(2, 1), domain=(0, 1)).coef[1, 0]))(
+        x
+    )
+    slope = oracles.slope(lambda x: np.linalg.lstsq(design(x, 2, 1), y)[0][1], x, x**2)
+    assert_allclose((gradient * x**2).sum(), slope, rtol=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -175,3 +175,15 @@ def test_a_million_rows_in_float32():
 def test_bad_arguments_are_named(arguments, message):
     with pytest.raises(ValueError, match=message):
         smoothing_spline(**{"x": X, "y": Y, "weights": W} | arguments)
+
+
+def test_reverse_mode_in_float32_agrees_with_forward_mode():
+    n = 1500
+    x, direction = R(7).uniform(size=(2, n)).astype(np.float32)
+
+    def total(x):
+        fit = smoothing_spline(x, np.resize(Y, n), penalty=0.1, order=1)
+        return fit.cv_score() + fit.standard_error(0.5)
+
+    forward = jax.jit(lambda x: jax.jvp(total, (x,), (direction,))[1])(x)
+    assert_allclose(jax.jit(jax.grad(total))(x) @ direction, forward, rtol=1e-3)

@@ -3,7 +3,6 @@
 import functools
 import itertools
 import math
-import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -14,6 +13,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from jaxnp._derivatives import Orders
+from jaxnp._numerics.gram import product
 
 Basis = str | Callable[[Array, Array], Array]
 
@@ -108,7 +108,11 @@ class Design(NamedTuple):
         ]
         if len(factors) == 1:
             return factors[0]
-        return functools.reduce(jnp.multiply, map(operator.getitem, factors, self.indices.T))
+        # The gradient of a gather would fall back to float32.
+        picks = (
+            np.eye(size)[column] for size, column in zip(self.sizes, self.indices.T, strict=True)
+        )
+        return functools.reduce(jnp.multiply, map(product, picks, factors))
 
     def _column(self, u: Array, size: int, count: Array, derivative: int) -> Array:
         if derivative:

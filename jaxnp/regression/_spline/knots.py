@@ -14,8 +14,6 @@ from jaxnp._inputs import Sample
 from jaxnp._numerics import order, spline
 from jaxnp._numerics.staging import compiled, repair_if
 
-# The least penalty, on [0, 1] with weights that add up to 1. It stands in for 0.
-_LEAST_PENALTY = 1e-50
 _UNDETERMINED = 1e40
 
 
@@ -94,12 +92,14 @@ def solve(knots: Knots, root: Float[Array, ""], m: int) -> Pieces:
     """The spline whose penalty is `root` to the power 2m."""
     with jax.enable_x64(True):
         x, w, y, extent = (v.astype(np.float64) for v in (knots.x, knots.w, knots.y, knots.extent))
-        penalty = jnp.clip(normalised_penalty(knots, root, m), _LEAST_PENALTY, 1 / _LEAST_PENALTY)
+        penalty = jnp.clip(
+            normalised_penalty(knots, root, m), spline.LEAST_PENALTY, 1 / spline.LEAST_PENALTY
+        )
         w = w / w.sum()
         found = spline.solve(x / extent, w, y, penalty, m)
         # Between the bandwidth and the range, so that no coefficient leaves float32's range.
-        unit = lax.stop_gradient(jnp.clip(penalty ** (1 / (4 * m)), 1e-4, 1) * extent)
-        unit = unit.astype(knots.x.dtype)
+        unit = jnp.clip(lax.stop_gradient(penalty) ** (1 / (4 * m)), 1e-4, 1) * extent
+        unit = lax.stop_gradient(unit).astype(knots.x.dtype)
         scale = unit.astype(np.float64) / extent
         taylor = [d * (scale**j / math.factorial(j)) for j, d in enumerate(found.derivatives)]
         predicted = jnp.where(found.variance < _UNDETERMINED, found.predicted, np.nan)

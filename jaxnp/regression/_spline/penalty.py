@@ -69,7 +69,7 @@ class _Criterion(eqx.Module):
             shrink = 1 / (1 + w * variance)
             freedom = (1 + (w - member) * variance) * shrink
             squares = (((y - predicted) * shrink) ** 2).mean(0) + noise
-            df, mean_freedom = (w * variance * shrink).sum(), (w * freedom).sum()
+            df, mean_freedom = (w * variance * shrink).sum(), (w * freedom).sum() + _NEGLIGIBLE
             if self.df is not None:
                 score = jnp.log(df / self.df.astype(np.float64)) ** 2
             elif self.counted is None:
