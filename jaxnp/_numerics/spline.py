@@ -32,7 +32,7 @@ from jaxnp._numerics.information import (
 _FAINT, _STIFF = 1e-80, 1e80
 LEAST_PENALTY = 1e-50  # It stands in for 0, and keeps real information above the faint weight.
 # Longer sweeps run in about sqrt(n) stretches side by side.
-_ONE_STRETCH_UP_TO = 1024
+_ONE_STRETCH_UP_TO = 512
 
 Step = tuple[Array, Array, Array]  # a row's weight and responses, and the gap after it
 

@@ -92,8 +92,10 @@ def solve(knots: Knots, root: Float[Array, ""], m: int) -> Pieces:
     """The spline whose penalty is `root` to the power 2m."""
     with jax.enable_x64(True):
         x, w, y, extent = (v.astype(np.float64) for v in (knots.x, knots.w, knots.y, knots.extent))
-        penalty = jnp.clip(
-            normalised_penalty(knots, root, m), spline.LEAST_PENALTY, 1 / spline.LEAST_PENALTY
+        # The gradient of `clip` would fall back to float32.
+        penalty, least = normalised_penalty(knots, root, m), spline.LEAST_PENALTY
+        penalty = jnp.where(
+            penalty < least, least, jnp.where(penalty > 1 / least, 1 / least, penalty)
         )
         w = w / w.sum()
         found = spline.solve(x / extent, w, y, penalty, m)
