@@ -87,9 +87,7 @@ def confidence_band(
         raise ValueError(
             f"fit must be a smoother, a kde, an ecdf or a grenander fit, not {type(fit).__name__}."
         )
-    level = _inputs.probability(confidence_level, "confidence_level")
-    if level.ndim:
-        raise ValueError(f"confidence_level must be one number, not of shape {level.shape}.")
+    level = _inputs.confidence_level(confidence_level)
     n_resamples = _inputs.count(n_resamples, "n_resamples", 2)
     if isinstance(fit, ECDF):
         wanted, estimate = partials(derivative, 1), fit(points)

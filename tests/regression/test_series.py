@@ -106,6 +106,13 @@ def test_terms_too_alike_for_float32():
     assert_close(series(x, y, n_terms=25)(x[:7], derivative=1), expected.deriv()(x[:7]), 1e-4)
 
 
+def test_an_isolated_row_does_not_decide_the_number_of_terms():
+    x = R(0).uniform(size=500)
+    y = np.sin(6 * x) + 0.3 * R(1).normal(size=500)
+    points = np.linspace(0.1, 0.9, 7)
+    assert_close(series(np.r_[x, 100], np.r_[y, 0])(points), np.sin(6 * points), 0.1)
+
+
 def test_tensor_products():
     x = R(5).uniform(size=(200, 2))
     y = np.sin(3 * x[:, 0]) * x[:, 1] ** 2 + 0.01 * R(6).normal(size=200)
