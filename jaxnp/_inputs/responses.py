@@ -18,13 +18,25 @@ def response(y: Data) -> Data:
 
 def regression_sample(x: Data, y: Data, weights: Data) -> tuple[Sample, Origin, Origin]:
     """`sample`, where there has to be a response."""
+    _refuse_categories(x, "x")
     data, origin, y_origin = sample(x, response(y), weights)
     assert y_origin is not None
     return data, origin, y_origin
 
 
+def _refuse_categories(value: Data, name: str) -> None:
+    """Labels that happen to be numbers would otherwise be given a slope."""
+    types = value.dtypes if hasattr(value, "columns") else [getattr(value, "dtype", None)]
+    if any(str(dtype) == "category" for dtype in types):
+        raise ValueError(
+            f"{name} has a categorical column, and must be numeric here. Expand it, as with "
+            "`pd.get_dummies(..., drop_first=True)`, or use `.astype(float)` if it is a quantity."
+        )
+
+
 def further_columns(value: Data, name: str, data: Sample) -> tuple[Float[Array, "q n"], Origin]:
     """More columns for the rows of a sample, centred and checked like its own."""
+    _refuse_categories(value, name)
     weights = data.weights
     if weights is not None and not is_traced(weights):
         weights = np.asarray(weights)

@@ -119,8 +119,8 @@ class LinearSmoother(eqx.Module):
         return dataclasses.replace(self, data=dataclasses.replace(self.data, y=y), y_origin=origin)
 
     @property
-    def _symmetric(self) -> bool:
-        """Whether row i's influence at row j is row j's at row i, as in penalised least squares."""
+    def _is_joint(self) -> bool:
+        """Whether a linear part should be fitted jointly with this, by penalised least squares."""
         return False
 
     def _in_user_units(self, values: Float[Array, "m o k"], wanted: Partials) -> Array:

@@ -66,9 +66,9 @@ def partially_linear(
 ) -> PartiallyLinear:
     """Fit y = f(x) + covariates @ coef + noise, with f smooth.
 
-    With S the smoother and Z the covariates, a spline or a series gives the joint penalised least
-    squares, coef = (Z'W(I - S)Z)^-1 Z'W(I - S)y. A local polynomial regresses (I - S)y on (I - S)Z.
-    Any smoothing rule is applied to y less the linear part.
+    With S the smoother and Z the covariates, a series or a spline of given smoothing gives the
+    joint penalised least squares, coef = (Z'W(I - S)Z)^-1 Z'W(I - S)y. Other smoothers regress
+    (I - S)y on (I - S)Z, with less bias. A smoothing rule is applied to y less the linear part.
 
     Args:
         x: The smoother's input.
@@ -85,13 +85,13 @@ def partially_linear(
 
     Reference: Speckman (1988), Kernel smoothing in partial linear models.
     """
-    data, _, y_origin = regression_sample(x, y, weights)
+    data, _, y_origin = regression_sample(np.zeros(len(x)), y, weights)  # The smoother reads x.
     if len(data.y) > 1:
         raise ValueError(f"y must have one column, not {len(data.y)}; jax.vmap handles more.")
     z, origin = further_columns(covariates, "covariates", data)
 
-    def refit(partial: Float[Array, " n"]) -> _Estimate:
-        curve = smoother(x, partial, weights=weights)
+    def refit(responses: Float[Array, "n ..."]) -> _Estimate:
+        curve = smoother(x, responses, weights=weights)
         if not isinstance(curve, LinearSmoother):
             raise ValueError(f"smoother must return a linear smoother, not {type(curve).__name__}.")
         found = _estimate(curve, data, z, y_origin)
@@ -103,8 +103,8 @@ def partially_linear(
             )
         return found
 
-    # The linear fit is where the search starts, so adding Z @ c to y changes nothing but `coef`.
-    found = refit(refit(_linear_start(data, z)).partial)
+    # Tuned on y alone, the smoother would miss any part of f that a covariate can stand in for.
+    found = refit(refit(_pilot_responses(data, z)).partial)
     shape = () if np.ndim(covariates) == 1 else (-1,)
     coef, error = found.coef.reshape(shape), found.error.reshape(shape)
     return PartiallyLinear(coef, error, found.curve, z, origin)
@@ -136,14 +136,13 @@ def _products(a: Float[Array, "p n"], b: Float[Array, "q n"]) -> Float[Array, "p
 
 
 @compiled()
-def _linear_start(data: Sample, z: Float[Array, "q n"]) -> Float[Array, " n"]:
+def _pilot_responses(data: Sample, z: Float[Array, "q n"]) -> Float[Array, "n q+1"]:
+    """The covariates, and what they leave of y, so that adding Z @ c to y changes only `coef`."""
     w = _shares(data)
-    columns, _ = _standardised(jnp.concatenate([z, data.x]), w)
-    y = jnp.where(w > 0, data.y, 0)
-    gram = _products(columns * w, columns)
-    ridge = _ROUNDING * jnp.finfo(w.dtype).eps * jnp.eye(len(gram))
-    coef = jnp.linalg.solve(gram + ridge, _products(columns * w, y))[: len(z)]
-    return (y - coef.T @ columns[: len(z)])[0]
+    z, y = _standardised(z, w)[0], _standardised(data.y, w)[0]
+    ridge = _ROUNDING * jnp.finfo(w.dtype).eps * jnp.eye(len(z))
+    coef = jnp.linalg.solve(_products(z * w, z) + ridge, _products(z * w, y))
+    return jnp.concatenate([z, _standardised(y - coef.T @ z, w)[0]]).T
 
 
 @compiled()
@@ -151,12 +150,12 @@ def _estimate(
     curve: LinearSmoother, data: Sample, z: Float[Array, "q n"], y_origin: Origin
 ) -> _Estimate:
     w, valid = _shares(data), data.checked()[1]
-    z, live = jnp.where(w > 0, z, 0), w > 0
+    known, live = jnp.isfinite(z).all(0), w > 0
     standard, sd = _standardised(z, w)
     columns = jnp.concatenate([standard, jnp.where(live, data.y, 0)])
     smooth = curve._with_responses(columns).fitted().T
     rough = jnp.where(live, columns - smooth, 0)
-    sums = _products(rough[:-1] * w, columns if curve._symmetric else rough)
+    sums = _products(rough[:-1] * w, columns if curve._is_joint else rough)
 
     # The share of a covariate's variance that neither the curve nor the others account for.
     least, identity = _ROUNDING * jnp.finfo(w.dtype).eps, jnp.eye(len(z))
@@ -166,7 +165,7 @@ def _estimate(
     inverse = jnp.linalg.inv(jnp.where(valid, sums[:, :-1], identity))
     coef = inverse @ sums[:, -1] / jnp.where(valid, sd, jnp.nan)
 
-    partial = columns[-1] - coef @ z
+    partial = jnp.where(known, data.y[0] - coef @ jnp.where(known, z, 0), jnp.nan)
     curve = curve._with_responses(partial[None], y_origin)
     loadings = (inverse @ rough[:-1]) * w
     error = safe.norm(loadings * curve._errors()[1], 1) / sd

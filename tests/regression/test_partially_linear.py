@@ -62,6 +62,25 @@ def test_the_linear_part_and_absent_rows_do_not_affect_tuning():
     assert (np.abs(fit.coef - np.array([2, -0.01])) < 3 * fit.coef_standard_error).all()
 
 
+@pytest.mark.parametrize("smoother", [jaxnp.smoothing_spline, jaxnp.series])
+def test_a_covariate_that_follows_the_curve_does_not_absorb_it(smoother):
+    scores = []
+    for seed in range(40):
+        x, (own, noise) = R(seed).uniform(size=200), R(seed + 40).normal(size=(2, 200))
+        z = np.sin(9 * x) + 0.15 * own
+        fit = partially_linear(x, np.sin(9 * x) + 2 * z + 0.3 * noise, z, smoother=smoother)
+        scores.append((fit.coef - 2) / fit.coef_standard_error)
+    assert abs(np.mean(scores)) < 0.5
+    assert np.std(scores) < 1.3
+
+
+def test_held_out_rows_and_categories():
+    fit = partially_linear(X, Y, Z, smoother=SPLINE, weights=np.r_[0, W[1:]])
+    assert_allclose(fit.curve.loo_residuals()[0], Y[0] - fit.predict(X[0], Z[0]), atol=1e-4)
+    with pytest.raises(ValueError, match="covariates has a categorical column"):
+        partially_linear(X, Y, pd.Series(Z[:, 1], dtype="category"))
+
+
 @pytest.mark.parametrize("column", [3 * X - 1, 0 * X + 0.7, 2 * Z[:, 0] + X])
 def test_a_coefficient_that_is_not_identified_is_named(column):
     frame = pd.DataFrame({"dose": column, "size": Z[:, 0]})

@@ -6,7 +6,7 @@ from numpy.polynomial import legendre
 from numpy.testing import assert_allclose
 from scipy.interpolate import BSpline
 
-from jaxnp import series
+from jaxnp import confidence_band, series
 from tests import oracles
 from tests.oracles import R, assert_close
 
@@ -111,6 +111,24 @@ def test_an_isolated_row_does_not_decide_the_number_of_terms():
     y = np.sin(6 * x) + 0.3 * R(1).normal(size=500)
     points = np.linspace(0.1, 0.9, 7)
     assert_close(series(np.r_[x, 100], np.r_[y, 0])(points), np.sin(6 * points), 0.1)
+
+
+@pytest.mark.parametrize("basis", ["legendre", "bspline"])
+def test_sparse_tails_are_not_interpolated(basis):
+    for seed in range(10):
+        x = R(seed).exponential(size=200)
+        fit = series(x, np.sin(3 * x) + 0.3 * R(seed + 10).normal(size=200), basis=basis)
+        assert np.abs(fit(np.linspace(x.min(), x.max(), 200))).max() < 10
+
+
+def test_a_discrete_column_with_a_large_offset():
+    x, points = np.round(4 * X), np.arange(0.5, 4)
+    y = 1e5 + np.sin(x) + 0.1 * R(1).normal(size=40)
+    band = confidence_band(series(x, y, n_terms=4), points, key=jax.random.key(0))
+    assert (band.low < 1e5 + np.sin(points)).all()
+    assert (band.high > 1e5 + np.sin(points)).all()
+    errors = y - refits(terms("legendre", x / 4, 5), y, W)
+    assert_close(series(x, y, n_terms=6, weights=W).loo_residuals(), errors, 1e-4)
 
 
 def test_tensor_products():

@@ -91,12 +91,20 @@ def test_rules_find_the_minimum(rule):
 
 
 def test_df_is_met_or_refused():
-    for df in (2.5, 30):
+    for df in (2, 2.5, 30):
         penalty = float(smoothing_spline(X, Y, df=df, weights=W).penalty)
         assert_allclose(scores(X, Y, W, penalty)["df"], df, rtol=1e-4)
     for df in (1.5, 41):
         with pytest.raises(ValueError, match="df must lie between 2 and"):
             smoothing_spline(X, Y, df=df, weights=W)
+
+
+def test_a_penalty_beyond_float32_can_be_passed_back():
+    for unit in (1e-15, 1e15):
+        fit = smoothing_spline(X * unit, Y, weights=W)
+        assert_allclose(
+            smoothing_spline(X * unit, Y, penalty=fit.penalty, weights=W).df, fit.df, 1e-4
+        )
 
 
 def test_the_motorcycle_data_match_r():

@@ -80,7 +80,7 @@ class Design(NamedTuple):
 
     basis: Basis
     sizes: tuple[int, ...]
-    n_powers: int = 0  # how many of the terms are powers of u, which come before the basis
+    n_powers: int = 0  # how many of the terms are powers of u, which follow the first
 
     @property
     def nested(self) -> bool:
@@ -122,7 +122,10 @@ class Design(NamedTuple):
             return jax.jvp(lower, (u,), (jnp.ones_like(u),))[1]
         if self.n_powers:
             rest = self._replace(n_powers=0)._column(u, size - self.n_powers, count, 0)
-            return jnp.vstack([*(u**power for power in range(1, self.n_powers + 1)), rest])
+            constant, rest = jnp.split(rest, [1])
+            return jnp.vstack(
+                [constant, *(u**power for power in range(1, self.n_powers + 1)), rest]
+            )
         if isinstance(self.basis, str):
             return NAMED[self.basis](u, size, count)
         own = jax.vmap(jax.vmap(self.basis, (0, None)), (None, 0))(u, jnp.arange(size))

@@ -20,7 +20,7 @@ from jaxnp._inputs.responses import regression_sample
 from jaxnp._leakage import refuse_copied_rows
 from jaxnp._numerics.blocks import block_size, map_blocks
 from jaxnp._numerics.gram import product
-from jaxnp._numerics.staging import compiled, is_traced
+from jaxnp._numerics.staging import compiled, is_traced, repair_if
 from jaxnp._numerics.sums.queries import where_finite
 from jaxnp.density._support import Support, contains, support_of
 from jaxnp.regression._linear_smoother import LinearSmoother, Reduce
@@ -86,7 +86,9 @@ def series(
         refuse_copied_rows(data)
     design = _design(basis, max_terms if tuned else n_terms, data, tuned)
     box = support_of(domain, data, origin, "domain")
-    terms, at_bound, valid, solution = _fit(data, y_origin, box, design, tuned, projection)
+    terms, at_bound, valid, solution = _fit(
+        data, y_origin, box, design, tuned, max_terms is None, projection
+    )
     if not is_traced(valid):
         if not valid:
             raise ValueError("x has a constant column, which has no range; pass domain=.")
@@ -113,9 +115,15 @@ def _design(basis: Basis, counts: Any, data: Sample, tuned: bool) -> Design:
     return Design(basis, sizes)
 
 
-@compiled("design", "tuned", "projection")
+@compiled("design", "tuned", "halved", "projection")
 def _fit(
-    data: Sample, y_origin: Origin, box: Support, design: Design, tuned: bool, projection: bool
+    data: Sample,
+    y_origin: Origin,
+    box: Support,
+    design: Design,
+    tuned: bool,
+    halved: bool,
+    projection: bool,
 ) -> tuple[Terms, Array, Array, Solution]:
     clean, valid = data.checked()
     # Like `extremes`, but the fit follows the ends of the data.
@@ -130,7 +138,7 @@ def _fit(
     centre = y_origin.restore(jnp.zeros(()))
     sums = moments(terms, data)
     if tuned:
-        count, at_bound = best_count(terms, data, sums, centre, projection)
+        count, at_bound = best_count(terms, data, sums, centre, projection, halved)
         terms = terms.with_count(count)
         sums = sums if design.nested else moments(terms, data)
     return terms, at_bound & valid, valid, solve(terms, sums, centre, projection)
@@ -165,17 +173,15 @@ class Series(LinearSmoother):
         return _coefficients(self)
 
     @property
-    def _symmetric(self) -> bool:
+    def _is_joint(self) -> bool:
         return True
 
     def _values(self, queries: Float[AnyArray, "d m"], wanted: Partials) -> Float[Array, "m o k"]:
-        _, _, coefficients, offset = self._solution
-
         def evaluate(queries: Array) -> Array:
-            return self._combined(coefficients, queries, wanted) * self._unit(wanted)[:, None]
+            values = self._combined(self._solution.loadings, queries, wanted)
+            return self._solution.centred(values, wanted.total) * self._unit(wanted)[:, None]
 
-        values = where_finite(evaluate, jnp.asarray(queries), self._terms.width)
-        return values if wanted.total else values - offset
+        return where_finite(evaluate, jnp.asarray(queries), self._terms.width)
 
     def _leave_one_out(self) -> Float[Array, "n k"]:
         data, offset = usable(self.data), self._solution.offset
@@ -192,7 +198,7 @@ class Series(LinearSmoother):
         return jnp.where(share > 0, predicted, fitted)
 
     def _own_influence(self) -> Float[Array, " n"]:
-        data, (rows, inverse, _, _) = usable(self.data), self._solution
+        data, (rows, inverse, *_) = usable(self.data), self._solution
         forms = self._terms.quadratic(rows, inverse, self._terms.near(data))
         return forms / data.w.sum()
 
@@ -203,7 +209,7 @@ class Series(LinearSmoother):
         queries: Float[AnyArray, "d m"],
         wanted: Partials,
     ) -> tuple[Any, Float[Array, " o"]]:
-        data, (rows, inverse, coefficients, offset) = usable(self.data), self._solution
+        data, (rows, inverse, *_) = usable(self.data), self._solution
         at_rows = self._terms.combined(None, rows, self._terms.near(data)).T / data.w.sum()
         payload, ids = (
             data.w * jnp.reshape(jnp.asarray(factors), (-1, data.size)),
@@ -211,7 +217,7 @@ class Series(LinearSmoother):
         )
 
         def one_query(features: Float[Array, "o p"]) -> Any:
-            values = features @ coefficients.T - (0 if wanted.total else offset)
+            values = self._solution.centred(features @ self._solution.loadings.T, wanted.total)
             return reduce(features @ inverse @ at_rows, payload, ids, values)
 
         def evaluate(queries: Array) -> Any:
@@ -236,7 +242,15 @@ class Series(LinearSmoother):
 
         design = Design(design.basis, tuple(map(more, design.sizes)), n_powers)
         terms = dataclasses.replace(self._terms, design=design, counts=more(counts))
-        return dataclasses.replace(self, _terms=terms, _projection=False)._solved()
+        fit = dataclasses.replace(self, _terms=terms, _projection=False)._solved()
+        # Terms beyond those that the data determine would leave the curve between them arbitrary.
+        rank = fit._solution.combinations.any(1).sum(dtype=counts.dtype)
+        deficient = rank < terms.counts.prod()
+        fewer = jnp.maximum(rank, counts) if len(counts) == 1 else counts
+        terms = dataclasses.replace(terms, counts=jnp.where(deficient, fewer, terms.counts))
+        return repair_if(
+            deficient, lambda fit: dataclasses.replace(fit, _terms=terms)._solved(), fit
+        )
 
     def _with_responses(self, y: Float[Array, "k n"], origin: Origin | None = None) -> Self:
         return super()._with_responses(y, origin)._solved()
@@ -264,7 +278,8 @@ class Series(LinearSmoother):
 
 @compiled()
 def _coefficients(fit: Series) -> Array:
-    (rows, _, coefficients, offset), design = fit._solution, fit._terms.design
+    (rows, _, coefficients, offset, of_one), design = fit._solution, fit._terms.design
+    coefficients += offset[:, None] * of_one
     with jax.enable_x64(True):
         flat = product(coefficients.astype(np.float64), rows.astype(np.float64)).astype(rows.dtype)
     # The centre of y goes to the terms that add up to 1.

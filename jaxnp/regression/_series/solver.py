@@ -25,6 +25,10 @@ from jaxnp.regression._series.bases import Design
 
 # A row whose leverage is this near 1 cannot be predicted from the others.
 LEAST_FREEDOM = 1e-5
+_HOPELESS = 1e15  # its error in a search, where y is at most 1
+_ROUNDING = 1e-5
+# A row with this leverage in a straight line is so far out that no fit could predict it.
+_ISOLATED = 0.9
 
 
 class Terms(eqx.Module):
@@ -90,15 +94,15 @@ class Terms(eqx.Module):
         u = (data.x - self.low[:, None]) / self.width[:, None]
         return jnp.where((jnp.abs(u - 0.5) < 0.51).all(0), data.x, self.low[:, None])
 
-    def total(self, visit: Callable[..., Any], data: Sample) -> Any:
-        """The sum of `visit(terms, w, y)` over blocks, with weights that add up to 1."""
+    def total(self, visit: Callable[..., Any], data: Sample, *others: Array) -> Any:
+        """The sum of `visit(terms, w, y, *others)` over blocks, with weights that add up to 1."""
         n, w = data.size, data.w / data.w.sum()
 
-        def real_rows(e: Array, w: Array, y: Array, ids: Array) -> Any:
+        def real_rows(e: Array, w: Array, y: Array, ids: Array, *others: Array) -> Any:
             # The last block is filled with copies of the last row.
-            return visit(e, jnp.where(jnp.append(True, ids[1:] > ids[:-1]), w, 0), y.T)
+            return visit(e, jnp.where(jnp.append(True, ids[1:] > ids[:-1]), w, 0), y.T, *others)
 
-        parts = self.over(real_rows, self.near(data), w, data.y.T, jnp.arange(n))
+        parts = self.over(real_rows, self.near(data), w, data.y.T, jnp.arange(n), *others)
         with jax.enable_x64(True):
             return jax.tree.map(lambda leaf: leaf.sum(0), parts)
 
@@ -109,7 +113,20 @@ class Solution(NamedTuple):
     combinations: Float[Array, "p p"]  # constants, as far as derivatives go
     inverse: Float[Array, "p p"]  # of their Gram matrix
     coefficients: Float[Array, "k p"]
-    offset: Float[Array, " k"]  # the centre of y, where it had to be added back before fitting
+    offset: Float[Array, " k"]  # the centre of y, or 0 if the fit is sure to shift with y
+    of_one: Float[Array, " p"]  # the coefficients for a response of 1
+
+    @property
+    def loadings(self) -> Float[Array, "k+1 p"]:
+        return jnp.vstack([self.coefficients, self.of_one])
+
+    def centred(self, values: Float[Array, "... k+1"], derivative: int) -> Float[Array, "... k"]:
+        """The fit less y's centre, from the values of `loadings`.
+
+        Where the fit to 1 is 1 up to rounding, a large centre must not magnify that rounding.
+        """
+        defect = values[..., -1:] - (derivative == 0)
+        return values[..., :-1] + self.offset * jnp.where(jnp.abs(defect) < _ROUNDING, 0, defect)
 
 
 class Moments(NamedTuple):
@@ -153,13 +170,21 @@ def solve(terms: Terms, sums: Moments, centre: Float[Array, " k"], projection: b
     inverse = jnp.eye(len(gram)) if projection else jnp.linalg.inv(gram + jnp.diag(~kept))
     shifts_with_y = (kept == used).all() & _shifts_with_y(terms.design, projection)
     offset = jnp.where(shifts_with_y, 0, centre)
-    return Solution(rows, inverse, (right + offset[:, None] * means) @ inverse, offset)
+    return Solution(rows, inverse, right @ inverse, offset, means @ inverse)
 
 
 def best_count(
-    terms: Terms, data: Sample, sums: Moments, centre: Float[Array, " k"], projection: bool
+    terms: Terms,
+    data: Sample,
+    sums: Moments,
+    centre: Float[Array, " k"],
+    projection: bool,
+    halved: bool,
 ) -> tuple[Int[Array, ""], Array]:
-    """The number of terms in each column with the least score, and whether it is the most tried."""
+    """The number of terms in each column with the least score, and whether it is the most tried.
+
+    If `halved`, the terms may number at most half the rows of positive weight.
+    """
     terms, data, sums, centre = lax.stop_gradient((terms, usable(data), sums, centre))
     design, most = terms.design, terms.design.sizes[0]
     offset = centre * (not _shifts_with_y(design, projection))
@@ -174,6 +199,9 @@ def best_count(
             return _scores(own, data, moments(own, data), offset, ends, projection)[0]
 
         scores = lax.map(score, counts)
+    if halved:
+        fits = (2 * counts ** len(design.sizes) <= (data.w > 0).sum()) | (counts == counts[0])
+        scores = jnp.where(fits, scores, jnp.inf)
     # Scores that differ by rounding are equal, and then the fewest terms win.
     eps, scores = jnp.finfo(scores.dtype).eps, jnp.where(jnp.isnan(scores), jnp.inf, scores)
     best = (scores <= scores.min() * (1 + eps) + (4 * eps) ** 2).argmax()
@@ -197,7 +225,12 @@ def _scores(
     (gram, right, means), y = sums, data.y + offset[:, None]
     size = jnp.where(data.w > 0, jnp.abs(y), 0).max()
     data = dataclasses.replace(data, y=safe.divide(y, size))
-    mean, p = (data.y * data.w).sum(1) / data.w.sum(), len(gram)
+    p, w = len(gram), data.w / data.w.sum()
+    x = terms.near(data) / terms.width[:, None]
+    squares = (x - (x * w).sum(1, keepdims=True)) ** 2
+    isolated = (
+        w * (1 + safe.divide(squares, (squares * w).sum(1, keepdims=True))) > _ISOLATED
+    ).any(0)
     used = terms.design.in_use(terms.counts)
     with jax.enable_x64(True):
         rows, kept = (
@@ -209,7 +242,7 @@ def _scores(
     coefficients = safe.divide(coefficients, size)
     up_to = (np.arange(p) < ends[:, None]).astype(data.x.dtype)
 
-    def losses(e: Array, w: Array, y: Array) -> Float[Array, " s"]:
+    def losses(e: Array, w: Array, y: Array, isolated: Array) -> Float[Array, " s"]:
         q, w, y = (part.astype(up_to.dtype) for part in (product(rows, e), w, y))
         leverage = (up_to @ (q * q)) * w
         residuals = y[:, None] - (coefficients[:, None] * up_to) @ q
@@ -217,9 +250,9 @@ def _scores(
             errors = (residuals + (leverage - w) * y[:, None]) / (1 - w)
         else:
             free = leverage < 1 - LEAST_FREEDOM
-            errors = jnp.where(free, residuals / (1 - leverage), (y - mean[:, None])[:, None])
-        return (jnp.where(w > 0, errors, 0) ** 2 @ w).mean(0).astype(np.float64)
+            errors = jnp.where(free, residuals / (1 - leverage), _HOPELESS)
+        return (jnp.where((w > 0) & (isolated == 0), errors, 0) ** 2 @ w).mean(0).astype(np.float64)
 
-    scores = terms.total(losses, data)
+    scores = terms.total(losses, data, isolated)
     with jax.enable_x64(True):
         return scores.astype(up_to.dtype)

@@ -70,13 +70,14 @@ def smoothing_spline(
     if not is_traced(valid) and not valid:
         raise ValueError(f"x needs at least {order} distinct values for a spline of order {order}.")
 
-    if df is None and not isinstance(penalty, str):
+    by_rule = df is None and isinstance(penalty, str)
+    if df is None and not by_rule:
         penalty, root = _given(penalty, order)
         found = TuneResult(root, root, root >= 0, np.zeros((), bool), np.zeros((), root.dtype))  # pyright: ignore[reportArgumentType]
     else:
         found, penalty = _tuned(data, knots, order, penalty, df), None
     return SmoothingSpline(
-        data, origin, y_origin, order, *_fields(knots, valid, found, penalty, order)
+        data, origin, y_origin, order, by_rule, *_fields(knots, valid, found, penalty, order)
     )
 
 
@@ -129,7 +130,6 @@ class SmoothingSpline(LinearSmoother):
     """What `smoothing_spline` returns.
 
     Attributes:
-        penalty: In the data's units.
         converged: False if the search for the penalty failed, or traced input was invalid.
         at_bound: Whether that search ended at a polynomial, or at interpolation.
         optimality_gap: The slope of the log of its criterion in the log of the penalty.
@@ -139,7 +139,8 @@ class SmoothingSpline(LinearSmoother):
     origin: Origin
     y_origin: Origin
     order: int = eqx.field(static=True)
-    penalty: Float[Array, ""]
+    _by_rule: bool = eqx.field(static=True, repr=False)
+    _penalty: Float[Array, ""] = eqx.field(repr=False)
     converged: Bool[Array, ""]
     at_bound: Bool[Array, ""]
     optimality_gap: Float[Array, ""]
@@ -148,8 +149,21 @@ class SmoothingSpline(LinearSmoother):
     _pieces: Pieces = eqx.field(repr=False)
 
     @property
-    def _symmetric(self) -> bool:
-        return True
+    def penalty(self) -> Float[Array, ""] | np.float64:
+        """In the data's units. Beyond float32's range it is a NumPy float64, unless traced."""
+        value, limits = self._penalty, np.finfo(self._root.dtype)
+        if (
+            is_traced(value)
+            or value.ndim
+            or float(limits.tiny) <= float(value) <= float(limits.max)
+        ):
+            return value
+        return np.float64(self._root) ** (2 * self.order)
+
+    @property
+    def _is_joint(self) -> bool:
+        # A rule's penalty suits the curve, and biases a joint coefficient by about its error.
+        return not self._by_rule
 
     def _partials(self, derivative: Derivative) -> Partials:
         wanted = super()._partials(derivative)

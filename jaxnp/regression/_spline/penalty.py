@@ -87,7 +87,8 @@ def _search(
     """The result, and roughly its degrees of freedom."""
     rows = _rows(knots, m, merged)
     low, high = _finest(knots._replace(x=rows.x[0], w=rows.weight), m), math.log(2)
-    low -= 4 * (rule == "df")
+    if rule == "df":
+        low, high = low - 4, high + 4
     grid = jnp.linspace(low, high, _N_GRID)
 
     def scan(criterion: _Criterion) -> tuple[Int[Array, ""], Float[Array, ""]]:
