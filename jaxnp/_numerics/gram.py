@@ -1,6 +1,7 @@
 """Orthonormal combinations of vectors, from their inner products."""
 
 import functools
+from typing import Any
 
 import jax.numpy as jnp
 from jax import lax
@@ -10,7 +11,7 @@ from jaxtyping import Array, Bool, Float
 _NULL = 1e-12
 
 
-def product(*factors: Array) -> Array:
+def product(*factors: Any) -> Array:
     """The matrix product, from the left. Under `vmap` or `grad`, `@` would fall back to float32."""
     return functools.reduce(lax.dot, factors)
 
