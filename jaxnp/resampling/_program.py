@@ -29,6 +29,7 @@ ELEMENTWISE = frozenset(
     select_n sign sin sqrt square stop_gradient sub tan tanh xor""".split()  # noqa: SIM905
 )
 _FUSIBLE = ELEMENTWISE | {"broadcast_in_dim", "iota", "reshape", "slice", "squeeze", "transpose"}
+_FACTORISATIONS = frozenset({"cholesky", "eigh", "geqrf", "lu", "qr", "svd"})
 _NO_MESH = AbstractMesh((), ())
 _UNTRACEABLE = (
     jax.errors.ConcretizationTypeError,
@@ -54,13 +55,22 @@ class Step(NamedTuple):
         return self.equation.params
 
     def apply(self, *operands: Any) -> Sequence[Array]:
+        """Run the step. Any operands beyond its own are its results, and it gives their slopes."""
+        own = len(self.equation.invars)
+        if len(operands) == own:
+            return self._bind(*operands)
+        known = jax.custom_jvp(lambda _, results: results)
+        known.defjvp(lambda at, change: jax.jvp(self._bind, at[0], change[0]))
+        return known(operands[:own], list(operands[own:]))
+
+    def _bind(self, *operands: Any) -> Sequence[Array]:
         primitive, mesh = self.equation.primitive, get_abstract_mesh()
         # A step can run on other devices than those it was traced for.
         hints = () if self.name == "sharding_constraint" else ("out_sharding", "sharding")
         params = self.params | {name: None for name in hints if name in self.params}
         with self.equation.ctx.manager, use_abstract_mesh(mesh):
             result = primitive.bind(*operands, **primitive.get_bind_params(params))
-        return result if primitive.multiple_results else [result]
+        return list(result) if primitive.multiple_results else [result]
 
 
 class Program:
@@ -176,6 +186,13 @@ class Program:
         self.types.append(aval)
         return len(self.types) - 1
 
+    def _unwrapped(
+        self, closed: ClosedJaxpr, inputs: Sequence[int], closure: list[Any]
+    ) -> tuple[int, ...]:
+        """Inline a function for its values alone, so that resamples can share its steps."""
+        detach = jax.make_jaxpr(lambda *arrays: jax.lax.stop_gradient(arrays))(*closed.in_avals)
+        return tuple(self._inline(closed, self._inline(detach, inputs, closure), closure))
+
     def _inline(self, closed: ClosedJaxpr, inputs: Sequence[int], closure: list[Any]) -> list[int]:
         jaxpr = closed.jaxpr
         slots = dict(zip(jaxpr.invars, inputs, strict=True))
@@ -196,6 +213,8 @@ class Program:
             if equation.primitive.name == "jit":
                 results = self._inline(equation.params["jaxpr"], operands, closure)
             else:
+                if _hides_a_factorisation(equation):
+                    operands += self._unwrapped(equation.params["call_jaxpr"], operands, closure)
                 results = tuple(self._slot(variable.aval) for variable in equation.outvars)
                 self.steps.append(Step(equation, operands, results))
             slots.update(zip(equation.outvars, results, strict=True))
@@ -218,6 +237,12 @@ def trace(
         ) from error
     closure: list[Any] = []
     return Program(jaxpr, jax.tree.structure(shapes), owner, closure), closure
+
+
+def _hides_a_factorisation(equation: JaxprEqn) -> bool:
+    """Whether this is a function with its own derivative, as `lstsq` is from jax 0.12."""
+    inside = (inner.primitive.name for inner in _nested_equations([equation]))
+    return equation.primitive.name == "custom_jvp_call" and not _FACTORISATIONS.isdisjoint(inside)
 
 
 def _nested_equations(equations: Iterable[JaxprEqn]) -> Iterator[JaxprEqn]:

@@ -3,6 +3,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from scipy.optimize import isotonic_regression
+from sklearn.isotonic import IsotonicRegression
 
 import jaxnp
 import jaxnp.plot
@@ -28,7 +29,7 @@ def peer(x, y, w, points):
 
 @pytest.mark.parametrize("increasing", [True, False])
 def test_equals_scikit_learn(increasing):
-    model = pytest.importorskip("sklearn.isotonic").IsotonicRegression
+    model = IsotonicRegression
     y = Y if increasing else -Y
     theirs = model(increasing=increasing, out_of_bounds="clip").fit(X, y, W).predict
     fit = isotonic(X, y, increasing=increasing, weights=W)

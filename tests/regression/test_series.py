@@ -18,8 +18,8 @@ W = R(2).uniform(0.5, 2, size=40)
 POINTS = np.linspace(-0.05, 1.05, 7)
 
 
-def powers(u, j):
-    return jnp.exp(u * (j + 1) / 2)
+def bumps(u, j):
+    return jnp.exp(-((4 * u - j) ** 2) / 2)
 
 
 def terms(basis, u, count):
@@ -28,8 +28,8 @@ def terms(basis, u, count):
         return legendre.legvander(2 * u[:, 0] - 1, count - 1) * np.sqrt(2 * j + 1)
     if basis == "bspline":
         return BSpline(np.arange(-3, count + 1) / (count - 3), np.eye(count), 3)(u[:, 0])
-    if basis is powers:
-        return np.exp(u * (j + 1) / 2)
+    if basis is bumps:
+        return np.exp(-((4 * u - j) ** 2) / 2)
     angle = np.pi * u * (j if basis == "cosine" else (j + 1) // 2 * 2)
     sines = (basis == "trigonometric") & (j % 2 == 0)
     return np.where(j, 2**0.5 * np.where(sines, np.sin(angle), np.cos(angle)), 1)
@@ -45,12 +45,10 @@ def refits(design, y, w, solve=solver):
     )
 
 
-@pytest.mark.parametrize("basis", ["legendre", "trigonometric", "cosine", "bspline", powers])
+@pytest.mark.parametrize("basis", ["legendre", "trigonometric", "cosine", "bspline", bumps])
 def test_each_basis_is_tuned_by_real_refits(basis):
-    fit = series(
-        X, Y, basis=basis, domain=(0, 1), weights=W, max_terms=6 if basis is powers else 12
-    )
-    counts = range(4 if basis == "bspline" else 1, 7 if basis is powers else 13)
+    fit = series(X, Y, basis=basis, domain=(0, 1), weights=W, max_terms=6 if basis is bumps else 12)
+    counts = range(4 if basis == "bspline" else 1, 7 if basis is bumps else 13)
     scores = {c: np.average((Y - refits(terms(basis, X, c), Y, W)) ** 2, weights=W) for c in counts}
     best = min(scores, key=scores.get)
     assert fit.n_terms == best

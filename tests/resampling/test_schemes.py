@@ -201,6 +201,23 @@ def test_a_fixed_design_is_factorised_once(scheme):
     assert primitives_in_a_loop(fits, data) >= {"svd", "lu"}
 
 
+def test_a_factorisation_behind_its_own_derivative_is_shared_and_keeps_that_derivative():
+    @jax.custom_jvp
+    def solve(x, y):
+        return jnp.linalg.lstsq(x, y)[0]
+
+    solve.defjvp(lambda at, change: (solve(*at), 2 * jnp.linalg.pinv(at[0]) @ change[1]))
+    design = np.c_[np.ones(N), ROWS % 2 * 2 - 1]  # Its singular values are equal.
+    assert "svd" not in primitives_in_a_loop(solve, (design, Y), scheme=rs.Wild(X))
+
+    def error(y):
+        return boot(solve, (design, y), scheme=rs.Wild(0 * X), batch_size=50).standard_error[1]
+
+    # The error is proportional to y, and the rule above doubles every slope.
+    value, gradient = jax.jit(jax.value_and_grad(error))(Y)
+    assert_allclose(gradient @ Y, 2 * value, rtol=1e-4)
+
+
 SCHEMES = {
     "independent": lambda x, labels: rs.Independent(),
     "stratified": lambda x, labels: rs.Stratified(labels),
