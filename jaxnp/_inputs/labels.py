@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxnp._inputs.arrays import Data, float_dtype, reject
+from jaxnp._inputs.levels import is_missing
 from jaxnp._numerics.staging import is_traced
 
 
@@ -64,7 +65,7 @@ def _number(column: np.ndarray, name: str) -> Int[np.ndarray, " n"]:
     if column.dtype.kind == "O":
         numbers = {label: number for number, label in enumerate(dict.fromkeys(column))}
         codes = np.fromiter(map(numbers.__getitem__, column), np.int64, len(column))
-        missing = [v is None or type(v).__name__ == "NAType" or v != v for v in numbers]
+        missing = [is_missing(label) for label in numbers]
         reject(np.array(missing, bool)[codes], name, "missing", remedy)
         return codes
     reject(column != column, name, "missing", remedy)

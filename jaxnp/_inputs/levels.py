@@ -61,7 +61,7 @@ class Levels(NamedTuple):
         found = np.array([codes.get(cell, np.nan) for cell in cells], float_dtype())
         if not is_traced(live):
             rows = np.flatnonzero(np.isnan(found) & (True if live is None else live))
-            if unknown := [cells[i] for i in rows if not _is_missing(cells[i])]:
+            if unknown := [cells[i] for i in rows if not is_missing(cells[i])]:
                 shown = ", ".join(map(repr, self.labels[:_SHOWN]))
                 remedy = (
                     f"{unknown[0]!r} is not among its levels {shown}"
@@ -132,7 +132,7 @@ def _levels_of(
         if asked and asked.ordered:
             raise ValueError(f"{name} is text, which has no order; use an ordered categorical.")
         seen = column if live is None or is_traced(live) else column[live]
-        labels = [label for label in dict.fromkeys(seen.tolist()) if not _is_missing(label)]
+        labels = [label for label in dict.fromkeys(seen.tolist()) if not is_missing(label)]
         found = Levels(tuple(sorted(labels, key=str)), False)
     elif asked and as_array(column, name).dtype.kind in "Mm":
         raise ValueError(f"{name} holds times, not codes; make it a pandas categorical.")
@@ -150,10 +150,10 @@ def _levels_of(
 
 def _is_text(column: AnyArray) -> bool:
     cells = column if column.dtype == object else ()
-    return isinstance(next((cell for cell in cells if not _is_missing(cell)), None), str | bytes)
+    return isinstance(next((cell for cell in cells if not is_missing(cell)), None), str | bytes)
 
 
-def _is_missing(cell: Any) -> bool:
+def is_missing(cell: Any) -> bool:
     return cell is None or type(cell).__name__ == "NAType" or cell != cell
 
 

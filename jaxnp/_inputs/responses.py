@@ -3,7 +3,7 @@
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxnp._inputs.arrays import Data, to_device
+from jaxnp._inputs.arrays import Data, check_length, to_device
 from jaxnp._inputs.origin import Origin, centre_columns
 from jaxnp._inputs.samples import Sample, sample
 from jaxnp._numerics.staging import is_traced
@@ -41,6 +41,5 @@ def further_columns(value: Data, name: str, data: Sample) -> tuple[Float[Array, 
     if weights is not None and not is_traced(weights):
         weights = np.asarray(weights)
     columns, origin = centre_columns(value, name, None if weights is None else weights > 0)
-    if columns.shape[1] != data.size:
-        raise ValueError(f"{name} has {columns.shape[1]} rows, but x has {data.size}.")
+    check_length(columns.T, name, data.size, "x")
     return to_device((columns, origin))

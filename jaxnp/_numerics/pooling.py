@@ -15,6 +15,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from jaxnp._numerics import safe
+from jaxnp._numerics.order import run_numbers
 from jaxnp._numerics.stacking import by_stack
 
 _PIECE = 1024
@@ -37,7 +38,7 @@ def pool(totals: Float[Array, " n"], widths: Float[Array, " n"]) -> Float[Array,
 @pool.defjvp
 def _(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
     means = pool(*primals)
-    labels = jnp.cumsum(jnp.append(False, means[1:] != means[:-1]))
+    labels = run_numbers(means)
     change = _block_sums(tangents[0] - means * tangents[1], labels)
     return means, change * safe.divide(1.0, _block_sums(primals[1], labels))
 

@@ -15,6 +15,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxnp._bandwidth.rows import Rows, merge
+from jaxnp._bandwidth.search import near_an_end
 from jaxnp._numerics import safe, spline
 from jaxnp._numerics.blocks import block_size, map_blocks
 from jaxnp._numerics.descent import Method, minimise
@@ -113,7 +114,7 @@ def _search(
     (log_h,), total = found.point, lax.stop_gradient(knots.w.max())
     total = total ** (1 / (2 * m)) * (knots.w / total).sum() ** (1 / (2 * m))
     root = jnp.exp(log_h) * total * knots.extent ** (1 - 1 / (2 * m))
-    at_bound = (log_h < low + 1e-4) | (log_h > high - 1e-4)
+    at_bound = near_an_end(log_h, low, jnp.asarray(high))
     gap = found.gap if rule == "df" else safe.divide(found.gap, 2 * m * found.value)
     return TuneResult(
         root, found.value, found.converged, at_bound, lax.stop_gradient(gap)
