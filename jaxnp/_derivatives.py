@@ -4,6 +4,9 @@ import itertools
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+import numpy as np
+from jaxtyping import Array, Float
+
 from jaxnp import _inputs
 
 Derivative = int | Sequence[int]
@@ -20,6 +23,10 @@ class Partials(NamedTuple):
     @property
     def total(self) -> int:
         return sum(self.orders[0])
+
+    def per(self, lengths: Float[Array, " d"]) -> Float[Array, " o"]:
+        """What brings each derivative to the user's units, from columns measured in `lengths`."""
+        return ((1 / lengths) ** np.array(self.orders)).prod(1)
 
 
 def partials(derivative: Derivative, dimension: int, categorical: Collection[int] = ()) -> Partials:

@@ -82,13 +82,13 @@ def tune(
     result = _tune(objective, low, high, method)
     if not is_traced(result.value) and not np.isfinite(result.value):
         raise ValueError("criterion is not finite at init, or where the optimizer stepped.")
-    warn_unless_converged(result)
+    warn_unless_converged(result.converged)
     return result
 
 
-def warn_unless_converged(result: TuneResult) -> None:
-    if not is_traced(result.converged) and not result.converged:
-        message = "The search stopped before it reached a minimum; see `.optimality_gap`."
+def warn_unless_converged(converged: Bool[Array, ""], gap: str = "optimality_gap") -> None:
+    if not is_traced(converged) and not converged:
+        message = f"The solver stopped before it reached a minimum; see `.{gap}`."
         warnings.warn(message, RuntimeWarning, stacklevel=3)
 
 

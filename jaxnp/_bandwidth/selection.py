@@ -38,7 +38,7 @@ def select(rule: Rule, sample: Sample, origin: Origin, method: str) -> TuneResul
         raise ValueError(
             f"{which} is constant, so no rule can choose a bandwidth; pass bandwidth=."
         )
-    warn_unless_converged(choice.result)
+    warn_unless_converged(choice.result.converged)
     return choice.result
 
 

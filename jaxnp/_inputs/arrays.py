@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array
+from jaxtyping import Array, Float
 
 from jaxnp._numerics.staging import is_traced
 
@@ -19,6 +19,7 @@ AnyArray = Array | np.ndarray
 
 
 _CACHED_ROWS = 2**15
+_FEW_COLUMNS = 8
 
 
 def float_dtype() -> np.dtype:
@@ -87,6 +88,19 @@ def as_columns(
     if not columns or len(columns[0]) == 0:
         raise ValueError(f"{name} is empty; it needs at least one row and one column.")
     return columns
+
+
+def as_table(value: Data, name: str) -> list[AnyArray] | Float[AnyArray, "d n"]:
+    """`as_columns`, but many columns of floats stay one array, so that nothing loops over them."""
+    if len(getattr(value, "shape", ())) == 2 and value.shape[0] and value.shape[1] > _FEW_COLUMNS:
+        if hasattr(value, "columns"):
+            kinds = {str(dtype).lower() for dtype in value.dtypes}
+            plain = kinds <= {"float32", "float64"} and len(set(value.columns)) == value.shape[1]
+        else:
+            plain = np.dtype(value.dtype).kind == "f" or is_traced(value)
+        if plain:
+            return as_array(value, name).T
+    return as_columns(value, name)
 
 
 def column_labels(value: Data) -> tuple[str, ...] | None:

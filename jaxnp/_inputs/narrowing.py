@@ -1,13 +1,15 @@
 """Bringing host data to the working precision without losing what matters."""
 
+from typing import Any
+
 import numpy as np
 from jaxtyping import Float
 
-from jaxnp._inputs.arrays import AnyArray, float_dtype
+from jaxnp._inputs.arrays import _CACHED_ROWS, AnyArray, float_dtype
 from jaxnp._numerics.staging import is_traced
 
 
-def subtract(column: np.ndarray, centre: float, out: np.ndarray) -> None:
+def subtract(column: np.ndarray, centre: Any, out: np.ndarray) -> None:
     """Write `column - centre` to `out`, subtracting before any digit is lost."""
     if column.dtype.kind in "Mm":
         subtract(column.view(np.int64), centre, out)
@@ -50,15 +52,27 @@ def exact_parts(column: AnyArray) -> Float[AnyArray, "p n"]:
     dtype = float_dtype()
     if is_narrow(column):
         return column.astype(dtype)[None]
-    wide = column.astype(np.float64)
+    parts = aligned_empty((3, len(column)))
     with np.errstate(over="ignore", invalid="ignore"):
-        high = wide.astype(dtype)
-        rest = wide - high
-        if column.dtype.kind in "iMm":
-            rest += column.astype(np.int64) - wide.astype(np.int64)
-    if column.dtype.kind in "Mm":
-        high[np.isnat(column)] = np.nan
-    return np.stack([high, *high_and_low(np.where(np.isfinite(high), rest, 0))])
+        for block in cached_blocks(len(column)):
+            values, (high, middle, low) = np.asarray(column)[block], parts[:, block]
+            wide = values.astype(np.float64, copy=False)
+            high[:] = wide
+            rest = wide - high
+            if values.dtype.kind in "iMm":
+                rest += values.astype(np.int64) - wide.astype(np.int64)
+            if values.dtype.kind in "Mm":
+                high[np.isnat(values)] = np.nan
+            rest[~np.isfinite(high)] = 0
+            middle[:] = rest
+            np.subtract(rest, middle, out=low, casting="same_kind")
+    return parts
+
+
+def cached_blocks(n: int, width: int = 1) -> list[slice]:
+    """Stretches of n rows of this width that stay in the cache."""
+    step = max(64, _CACHED_ROWS // width)
+    return [slice(start, start + step) for start in range(0, n, step)]
 
 
 def is_too_fine(array: AnyArray, share: float) -> bool:

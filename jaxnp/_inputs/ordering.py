@@ -7,22 +7,18 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxnp._inputs.arrays import (
-    _CACHED_ROWS,
-    AnyArray,
     Data,
     as_columns,
     check_length,
     float_dtype,
     to_device,
 )
-from jaxnp._inputs.narrowing import aligned_empty, exact_parts, high_and_low
+from jaxnp._inputs.narrowing import exact_parts
 from jaxnp._inputs.origin import Origin, centre_columns
 from jaxnp._inputs.responses import response
 from jaxnp._inputs.samples import Sample, _weights
 from jaxnp._numerics import order
 from jaxnp._numerics.staging import is_traced
-
-_PROBE_ROWS = 9
 
 
 class OrderedSample(eqx.Module):
@@ -62,11 +58,11 @@ def ordered_sample(x: Data, y: Data, weights: Data) -> tuple[OrderedSample, Orig
     elif (column[1:] > column[:-1]).all() and live is None:
         # Between sound ends, increasing values are sound too.
         origin = centre_columns(column[:: max(1, len(column) - 1)], "x", None)[1]
-        knots, ranks = _split(np.asarray(column)), None
+        knots, ranks = exact_parts(np.asarray(column)), None
     else:
         origin = centre_columns(column, "x", live)[1]
         knots, ranks = _rank_host(np.asarray(column))
-    ys, y_origin = _centre_responses(response(y), live)
+    ys, y_origin = centre_columns(response(y), "y", live)
     check_length(ys.T, "y", len(column), "x")
     return to_device((OrderedSample(knots, ranks, ys, w), origin, y_origin))  # pyright: ignore[reportArgumentType]
 
@@ -88,35 +84,5 @@ def _rank_host(column: np.ndarray) -> tuple[Float[np.ndarray, "p n"], Int[np.nda
     is_first = np.append(True, ordered[1:] != ordered[:-1])
     ranks = np.empty(len(column), np.int32)
     ranks[places] = np.cumsum(is_first, dtype=np.int32) - 1
-    knots = _split(ordered[is_first])
+    knots = np.asarray(exact_parts(ordered[is_first]))
     return np.pad(knots, ((0, 0), (0, len(column) - knots.shape[1])), constant_values=np.inf), ranks
-
-
-def _split(column: np.ndarray) -> Float[np.ndarray, "p n"]:
-    """`exact_parts`, several times faster for float64: it works in place, and in the cache."""
-    if column.dtype != np.float64 or float_dtype() == np.float64:
-        return np.asarray(exact_parts(column))
-    parts, rest = aligned_empty((3, len(column))), np.empty(_CACHED_ROWS)
-    with np.errstate(over="ignore", invalid="ignore"):
-        for start in range(0, len(column), _CACHED_ROWS):
-            values = column[start : start + _CACHED_ROWS]
-            high, middle, low = parts[:, start : start + _CACHED_ROWS]
-            high[:] = values
-            middle[:] = np.subtract(values, high, out=rest[: len(values)])
-            np.subtract(rest[: len(values)], middle, out=low, casting="same_kind")
-    return parts
-
-
-def _centre_responses(y: Data, live: AnyArray | None) -> tuple[Float[AnyArray, "k n"], Origin]:
-    """`centre_columns`, without its loop over the columns where they are many and sound."""
-    is_plain = type(y) is np.ndarray and y.ndim == 2 and y.dtype.kind == "f" and len(y)
-    if live is None and is_plain and y.shape[1] > _PROBE_ROWS:
-        probe = np.sort(y[:: max(1, len(y) // _PROBE_ROWS)], 0)
-        centred = aligned_empty(y.shape[::-1])
-        with np.errstate(over="ignore", invalid="ignore"):
-            high, low = high_and_low(probe[len(probe) // 2].astype(np.float64))
-            centre = high.astype(np.float64) + low
-            np.subtract(y.T, centre[:, None], out=centred, casting="same_kind")
-        if np.isfinite(centred).all():
-            return centred, Origin(high, low, (None,) * len(high), None)  # pyright: ignore[reportArgumentType]
-    return centre_columns(y, "y", live)

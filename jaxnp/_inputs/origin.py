@@ -9,11 +9,11 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jaxnp._inputs.arrays import (
-    _CACHED_ROWS,
     AnyArray,
     Data,
     as_array,
     as_columns,
+    as_table,
     check_length,
     column_labels,
     column_name,
@@ -22,7 +22,13 @@ from jaxnp._inputs.arrays import (
     reject,
 )
 from jaxnp._inputs.levels import Declared, Levels, as_cells, coded_columns
-from jaxnp._inputs.narrowing import aligned_empty, exact_parts, high_and_low, subtract
+from jaxnp._inputs.narrowing import (
+    aligned_empty,
+    cached_blocks,
+    exact_parts,
+    high_and_low,
+    subtract,
+)
 from jaxnp._numerics.staging import is_traced
 
 _CENTRE_ROWS = 255
@@ -47,19 +53,33 @@ class Origin(eqx.Module):
         """Points in centred coordinates, one column a row, and the shape of one value per point."""
         columns, shape = self._point_columns(points, name)
         if is_traced(columns):
-            stacked = jnp.stack(columns).astype(float_dtype())
+            stacked = jnp.asarray(columns, float_dtype())
             return stacked - self.high[:, None] - self.low[:, None], shape
         traced = is_traced(self)
         centres = np.zeros(len(columns)) if traced else self._host_centre()
-        wide = np.empty((len(columns), len(columns[0])))
-        for column, kind, centre, out in zip(columns, self.time_types, centres, wide, strict=True):
-            subtract(in_unit(np.asarray(column), kind, name), centre, out)
+        wide = self._from(centres, columns, name)
         bad = np.isnan(wide) if allow_infinite else ~np.isfinite(wide)
         reject(bad, name, "missing" if allow_infinite else "missing or infinite", "leave them out")
         if not traced:
             return wide.astype(float_dtype()), shape
         high, low = high_and_low(wide)
         return (high - self.high[:, None]) + (low - self.low[:, None]), shape
+
+    def like_the_data(self, points: Data, name: str) -> Float[AnyArray, "m d"]:
+        """Points with the data's order of columns and units of time, as uncentred numbers."""
+        columns, _ = self._point_columns(points, name)
+        if is_traced(columns):
+            return jnp.asarray(columns).T
+        return self._from(np.zeros(len(columns)), columns, name).T
+
+    def _from(self, centres: np.ndarray, columns: Any, name: str) -> Float[np.ndarray, "d m"]:
+        wide = np.empty((len(columns), len(columns[0])))
+        if not isinstance(columns, list):
+            subtract(columns, centres[:, None], wide)
+            return wide
+        for column, kind, centre, out in zip(columns, self.time_types, centres, wide, strict=True):
+            subtract(in_unit(np.asarray(column), kind, name), centre, out)
+        return wide
 
     def exact_parts(
         self, points: Data, name: str = "points"
@@ -88,7 +108,7 @@ class Origin(eqx.Module):
     def column_name(self, j: int, name: str = "x") -> str:
         return column_name(self.labels, name, j, len(self.time_types))
 
-    def _point_columns(self, points: Data, name: str) -> tuple[list[AnyArray], tuple[int, ...]]:
+    def _point_columns(self, points: Data, name: str) -> tuple[Any, tuple[int, ...]]:
         columns, shape = self._split(points, name)
         # A frame can hold labels, so a number in their place is more likely a slip than a code.
         numbered = not hasattr(points, "columns")
@@ -99,7 +119,7 @@ class Origin(eqx.Module):
                 columns[j] = as_array(columns[j], self.column_name(j, name))
         return columns, shape
 
-    def _split(self, points: Data, name: str) -> tuple[list[AnyArray], tuple[int, ...]]:
+    def _split(self, points: Data, name: str) -> tuple[Any, tuple[int, ...]]:
         d, convert = len(self.time_types), as_cells if self.levels else as_array
         if self.high.ndim > 1:
             raise ValueError(
@@ -113,14 +133,20 @@ class Origin(eqx.Module):
                     raise ValueError(f"{name} lacks the fitted columns {missing}.")
                 points = points[list(self.labels)]
             if points.shape[1] == d and len(points):
-                return as_columns(points, name, convert), (len(points),)
+                columns = (
+                    as_columns(points, name, convert) if self.levels else as_table(points, name)
+                )
+                return columns, (len(points),)
         array = convert(self.in_column_order(points), name)
         if d == 1 and array.ndim < 2:
             array = array[..., None]
         if array.shape[-1:] != (d,):
             expected = "(m,) or (m, 1)" if d == 1 else f"(m, {d}) or ({d},)"
             raise ValueError(f"{name} must have shape {expected} like the data, not {array.shape}.")
-        return list(array.reshape(-1, d).T), array.shape[:-1]
+        rows = array.reshape(-1, d)
+        return list(rows.T) if self.levels or not len(rows) else as_table(rows, name), array.shape[
+            :-1
+        ]
 
 
 def centre_columns(
@@ -132,35 +158,32 @@ def centre_columns(
     Columns may be categorical only if there is a `declared`.
     """
     columns, levels = (
-        coded_columns(value, name, live, declared) if declared else (as_columns(value, name), ())
+        coded_columns(value, name, live, declared) if declared else (as_table(value, name), ())
     )
     n, d = len(columns[0]), len(columns)
     check_length(live, "weights", n, name)
     if is_traced(columns):
         zero = np.zeros(d, float_dtype())
         origin = Origin(zero, zero, (None,) * d, None, levels)  # pyright: ignore[reportArgumentType]
-        return jnp.stack(columns).astype(float_dtype()), origin
+        return jnp.asarray(columns, float_dtype()), origin
     known = live is not None and not is_traced(live) and not live.all()
     picks = np.flatnonzero(np.asarray(live)) if known else range(n)
-    picks = np.asarray(picks[:: max(1, len(picks) // _CENTRE_ROWS) | 1])
-    centres = np.zeros(d)
-    for j, column in enumerate(columns):
-        probe = np.asarray(column)[picks]
-        # Padding whose weight cannot be read yet must not outvote the data, so it counts once.
-        arrange = np.unique if is_traced(live) else np.sort
-        probe = arrange(probe[np.isfinite(probe)]).astype(np.float64)
-        centres[j] = probe[len(probe) // 2] if len(probe) and not (levels and levels[j]) else 0.0
+    picks = np.asarray(picks[:: max(1, len(picks) // (_CENTRE_ROWS if d < 64 else 15)) | 1])
+    centres = _medians(columns, picks, distinct=is_traced(live))
+    centres[[j for j, found in enumerate(levels) if found]] = 0
     if np.abs(centres).max() > np.finfo(float_dtype()).max:
         raise ValueError(f"{name} is too large for {float_dtype()}; rescale it or enable float64.")
-    kinds = tuple(str(c.dtype) if c.dtype.kind in "Mm" else None for c in columns)
+    is_list = isinstance(columns, list)
+    kinds = tuple(map(_time_kind, columns)) if is_list else (None,) * d
     origin = Origin(*high_and_low(centres), kinds, column_labels(value), levels)  # pyright: ignore[reportArgumentType]
-    centred = aligned_empty((d, n))
+    centred, centres = aligned_empty((d, n)), origin._host_centre()
     # The columns of a row-major array share cache lines, so they are read a few rows at a time.
-    step = n if d == 1 else _CACHED_ROWS
-    centres = origin._host_centre()
-    for block in (slice(start, start + step) for start in range(0, n, step)):
-        for column, centre, out in zip(columns, centres, centred, strict=True):
-            subtract(np.asarray(column)[block], centre, out[block])
+    for block in [slice(None)] if d == 1 else cached_blocks(n, 1 if is_list else d):
+        if is_list:
+            for column, centre, out in zip(columns, centres, centred, strict=True):
+                subtract(np.asarray(column)[block], centre, out[block])
+        else:
+            subtract(np.asarray(columns)[:, block], centres[:, None], centred[:, block])
     finite = np.isfinite(centred)
     if not finite.all() and not is_traced(live):
         bad = ~finite & live if known else ~finite
@@ -168,3 +191,26 @@ def centre_columns(
         reject(missing, name, "missing or infinite", "drop those rows, or give them weight 0")
         reject(bad, name, "huge", f"{float_dtype()} overflows, so rescale it or enable float64")
     return centred, origin
+
+
+def _medians(columns: Any, picks: np.ndarray, *, distinct: bool) -> Float[np.ndarray, " d"]:
+    """A median of each column's finite values in some rows, or 0 if it has none.
+
+    Padding whose weight cannot be read yet must not outvote the data, so `distinct` counts it once.
+    """
+    if isinstance(columns, list):
+        parts = [np.asarray(column)[picks] for column in columns]
+        probes = np.stack([np.where(np.isfinite(v), v.astype(np.float64), np.nan) for v in parts])
+    else:
+        probes = columns[:, picks].astype(np.float64)
+        probes[np.isinf(probes)] = np.nan
+    probes.sort()
+    if distinct:
+        probes[:, 1:][probes[:, 1:] == probes[:, :-1]] = np.nan
+        probes.sort()
+    middles = np.isfinite(probes).sum(1, keepdims=True) // 2
+    return np.nan_to_num(np.take_along_axis(probes, middles, 1)[:, 0])
+
+
+def _time_kind(column: AnyArray) -> str | None:
+    return str(column.dtype) if column.dtype.kind in "Mm" else None

@@ -83,15 +83,19 @@ def sample(
     return to_device((Sample(xs, ys, w, devices(mesh)), x_origin, y_origin))  # pyright: ignore[reportArgumentType]
 
 
-def two_samples(a: Data, b: Data) -> tuple[Float[Array, "d m"], Float[Array, "d n"]]:
-    """Two samples of the same columns, one column a row, measured from one centre."""
+def two_samples(
+    a: Data, b: Data
+) -> tuple[Float[Array, "d m"], Float[Array, "d n"], Float[Array, " d"]]:
+    """Two samples of the same columns, each about its own centre, and a's centre less b's."""
     first, origin = centre_columns(a, "a", None)
-    if len(as_columns(b, "b")) != len(first):
+    columns = as_columns(b, "b")
+    if len(columns) != len(first):
         raise ValueError(f"b must have the {len(first)} column(s) that a has.")
-    second, _ = origin.centre(b, "b")
-    if min(first.shape[1], second.shape[1]) < 2:
+    if min(first.shape[1], len(columns[0])) < 2:
         raise ValueError("a and b must each have at least 2 rows.")
-    return to_device((first, second))
+    second, other = centre_columns(origin.like_the_data(b, "b"), "b", None)
+    gap = (origin.high - other.high) + (origin.low - other.low)
+    return to_device((first, second, gap))
 
 
 def _weights(weights: Data) -> Float[AnyArray, " n"]:

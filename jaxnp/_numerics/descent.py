@@ -39,9 +39,18 @@ class Method(NamedTuple):
         return value, slope[None]
 
 
-@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
-def minimise(method: Method, objective: Objective, start: Vector, low: Vector, high: Vector) -> Any:
+def minimise(
+    method: Method, objective: Objective, start: Vector, low: Vector, high: Vector
+) -> Minimum:
     """The local `Minimum` downhill of `start`; NaN if the objective is not finite there."""
+    found = descend(method, *lax.stop_gradient((objective, start, low, high)))
+    return differentiable(method, objective, found, low, high)
+
+
+def descend(
+    method: Method, objective: Objective, start: Vector, low: Vector, high: Vector
+) -> Minimum:
+    """`minimise`, for arguments that are not being differentiated."""
     solve = _quasi_newton if method.optimizer is None else _first_order
     found = solve(method, objective, jnp.clip(start, low, high), low, high)
     finite = jnp.isfinite(found.value)
@@ -49,10 +58,18 @@ def minimise(method: Method, objective: Objective, start: Vector, low: Vector, h
     return found._replace(point=point, converged=found.converged & finite)
 
 
-@minimise.defjvp
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def differentiable(
+    method: Method, objective: Objective, found: Minimum, low: Vector, high: Vector
+) -> Minimum:
+    """A minimum of the objective, however it was found, with its derivative."""
+    return found
+
+
+@differentiable.defjvp
 def _(method: Method, primals: Any, tangents: Any) -> tuple[Minimum, Minimum]:
     """The implicit function theorem: the slope stays zero in coordinates not held at a bound."""
-    found = minimise(method, *primals)
+    found = differentiable(method, *primals)
     (objective, _, low, high), (d_objective, _, d_low, d_high) = primals, tangents
     z = found.point
     held = jnp.where(z <= low, d_low, jnp.where(z >= high, d_high, 0))

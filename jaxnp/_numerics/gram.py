@@ -7,6 +7,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
+from jaxnp._numerics.staging import repair_if
+
 # A combination of unit vectors whose squared length, over its coefficients', is below this is 0.
 _NULL = 1e-12
 
@@ -41,9 +43,15 @@ def least_norm_basis(gram: Float[Array, "p p"]) -> tuple[Float[Array, "p p"], Bo
     """Like `orthonormalise`, but with no part that vanishes: dependent rows are 0."""
     rows, independent = orthonormalise(gram)
     null = jnp.where(independent[:, None], 0, rows)
-    null = null / jnp.abs(null).max(1, keepdims=True).clip(1)
-    turn, used = orthonormalise(product(null, null.T))
-    null, rows = product(turn * used[:, None], null), rows * independent[:, None]
-    rows = rows - product(rows, null.T, null)
-    turn, independent = orthonormalise(product(rows, gram, rows.T))
-    return product(turn * independent[:, None], rows), independent
+
+    def without_null(found: tuple[Array, Array]) -> tuple[Array, Array]:
+        scaled = null / jnp.abs(null).max(1, keepdims=True).clip(1)
+        turn, used = orthonormalise(product(scaled, scaled.T))
+        directions = product(turn * used[:, None], scaled)
+        rows = found[0] - product(found[0], directions.T, directions)
+        turn, independent = orthonormalise(product(rows, gram, rows.T))
+        return product(turn * independent[:, None], rows), independent
+
+    # A vector that is exactly 0 has no part in the others.
+    dependent = (~independent & (jnp.diagonal(gram) > 0)).any()
+    return repair_if(dependent, without_null, (rows * independent[:, None], independent))

@@ -7,7 +7,6 @@ from typing import Any, Self
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Array, Float
 
@@ -134,7 +133,7 @@ class LocalPolynomial(KernelFit, LinearSmoother):
     def _values(self, queries: Float[AnyArray, "d m"], wanted: Partials) -> Float[Array, "m o k"]:
         window = self._window
         values = self._map(lambda fit, _: fit.values(window, wanted.orders), queries)
-        return values * _derivative_unit(window, wanted)[:, None]
+        return values * wanted.per(window.unit)[:, None]
 
     def _leave_one_out(self) -> Float[Array, "n k"]:
         window, value = self._window, self._partials(0).orders
@@ -166,7 +165,7 @@ class LocalPolynomial(KernelFit, LinearSmoother):
             return jax.tree.map(lambda leaf: jnp.where(fit.empty, jnp.nan, leaf), results)
 
         fit = self if factors else dataclasses.replace(self, method="exact")
-        return fit._map(read, queries, factors=factors), _derivative_unit(window, wanted)
+        return fit._map(read, queries, factors=factors), wanted.per(window.unit)
 
     def _debiased(self, order: int) -> Self:
         # The leading bias comes from the first power above the degree whose excess over the order
@@ -195,7 +194,3 @@ class LocalPolynomial(KernelFit, LinearSmoother):
             return map_fits(read, self._window, data, queries, auto=self._auto, **options)
 
         return where_finite(evaluate, jnp.asarray(queries), self._h)
-
-
-def _derivative_unit(window: Window, wanted: Partials) -> Float[Array, " o"]:
-    return ((1 / window.unit) ** np.array(wanted.orders)).prod(1)

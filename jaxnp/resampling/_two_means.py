@@ -49,7 +49,12 @@ def two_means_test(
 
 @compiled("n_resamples", "alternative")
 def _test(
-    a: Float[Array, "k m"], b: Float[Array, "k n"], key: Array, n_resamples: int, alternative: str
+    a: Float[Array, "k m"],
+    b: Float[Array, "k n"],
+    apart: Float[Array, " k"],
+    key: Array,
+    n_resamples: int,
+    alternative: str,
 ) -> ResamplingTest:
     sizes = np.array([[a.shape[1]], [b.shape[1]]], a.dtype)
     df = sizes - 1
@@ -62,7 +67,7 @@ def _test(
     roots = jnp.stack([safe.norm(part - part.mean(1, keepdims=True), 1) for part in offsets])
     unit = jax.lax.stop_gradient(jnp.where(roots.max(0) > 0, roots.max(0), jnp.nan))
     squares = (roots / unit) ** 2
-    observed = pooled_t((a.mean(1) - b.mean(1)) / unit, squares)
+    observed = pooled_t((a.mean(1) - b.mean(1) + apart) / unit, squares)
 
     def draw(key: Array) -> Float[Array, " k"]:
         first, second = jax.random.split(key)

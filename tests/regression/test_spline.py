@@ -195,3 +195,15 @@ def test_reverse_mode_in_float32_agrees_with_forward_mode():
 
     forward = jax.jit(lambda x: jax.jvp(total, (x,), (direction,))[1])(x)
     assert_allclose(jax.jit(jax.grad(total))(x) @ direction, forward, rtol=1e-3)
+
+
+def test_many_curves_on_one_design_each_get_their_own_penalty():
+    x, w = np.r_[X[:-1], X[0]], np.r_[W[:5], 0, W[6:]]
+    curves = np.sin(np.arange(6, 14)[:, None] * x) + 0.3 * R(3).normal(size=(8, 40))
+    found = jax.jit(jax.vmap(lambda y: smoothing_spline(x, y, weights=w).penalty))(curves)
+    for y, penalty in zip(curves[:, w > 0], np.log(found), strict=True):
+        best = optimize.minimize_scalar(
+            lambda t, y=y: scores(x[w > 0], y, w[w > 0], np.exp(t))["gcv"],
+            (penalty - 1, penalty + 1),
+        )
+        assert_allclose(penalty, best.x, atol=2e-3)

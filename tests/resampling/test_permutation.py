@@ -191,3 +191,9 @@ def test_two_means_keep_their_level_where_the_t_test_does_not():
 def test_bad_samples_are_named(a, b, message):
     with pytest.raises(ValueError, match=message):
         two_means_test(a, b, key=KEY)
+
+
+def test_two_means_far_apart():
+    a, b = R(0).normal(size=10), R(1).normal(size=40) + 1e9
+    expected = scipy.stats.ttest_ind(a, b).statistic
+    assert_allclose(two_means_test(a, b, key=KEY).statistic, expected, rtol=1e-5)

@@ -1,7 +1,5 @@
 """Least squares over a class of functions."""
 
-import warnings
-
 import jax
 import jax.numpy as jnp
 from jax import lax
@@ -10,12 +8,13 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxnp._inputs import Data
 from jaxnp._inputs.ordering import OrderedSample, ordered_sample
 from jaxnp._numerics import safe
-from jaxnp._numerics.staging import compiled, is_traced
+from jaxnp._numerics.staging import compiled
 from jaxnp._numerics.wide import in_float64
 from jaxnp.regression._constrained.knots import Knots, merge
 from jaxnp.regression._constrained.piecewise import Piecewise
 from jaxnp.regression._constrained.problem import Problem
 from jaxnp.regression._constrained.shapes import Concave, Convex, Shape
+from jaxnp.tuning import warn_unless_converged
 
 _BY_NAME = {"convex": Convex, "concave": Concave}
 _CONVERGED_GAP = 1e-6
@@ -50,9 +49,7 @@ def constrained_least_squares(
     data, origin, y_origin = ordered_sample(x, y, weights)
     knots, shape, *solution = _fit(data, shape._checked())
     fit = ConstrainedLeastSquares(knots, origin, y_origin, shape, *solution)
-    if not is_traced(fit.converged) and not fit.converged:
-        message = "The solver stopped before it reached the optimum; see `.optimality_gap`."
-        warnings.warn(message, RuntimeWarning, stacklevel=2)
+    warn_unless_converged(fit.converged)
     return fit
 
 

@@ -24,7 +24,7 @@ def _recurrence(first: Array, second: Array, factor: Array, steps: Any) -> Float
     def step(last: tuple[Array, Array], ab: tuple[Array, Array]) -> Any:
         return (last[1], ab[0] * factor * last[1] - ab[1] * last[0]), last[0]
 
-    return lax.scan(step, (first, second), steps)[1]
+    return lax.scan(step, (first, second), steps, unroll=2)[1]
 
 
 def _legendre(u: Array, size: int, count: Array) -> Array:
@@ -34,8 +34,9 @@ def _legendre(u: Array, size: int, count: Array) -> Array:
     return _recurrence(jnp.ones_like(u), math.sqrt(3) * z, z, steps)
 
 
-def _harmonics(first: Array, second: Array, angle: Array, size: int) -> Array:
-    return _recurrence(first, second, jnp.cos(angle), (np.full(size, 2.0), np.ones(size)))
+def harmonics(first: Array, second: Array, cosine: Array, size: int) -> Array:
+    """Sines or cosines of successive multiples of the angle that has this cosine."""
+    return _recurrence(first, second, cosine, (np.full(size, 2.0), np.ones(size)))
 
 
 def _orthonormal(terms: Float[Array, "size r"]) -> Float[Array, "size r"]:
@@ -43,13 +44,14 @@ def _orthonormal(terms: Float[Array, "size r"]) -> Float[Array, "size r"]:
 
 
 def _cosine(u: Array, size: int, count: Array) -> Array:
-    return _orthonormal(_harmonics(jnp.ones_like(u), jnp.cos(np.pi * u), np.pi * u, size))
+    cosine = jnp.cos(np.pi * u)
+    return _orthonormal(harmonics(jnp.ones_like(u), cosine, cosine, size))
 
 
 def _trigonometric(u: Array, size: int, count: Array) -> Array:
-    angle = 2 * np.pi * u
+    cosine, sine = jnp.cos(2 * np.pi * u), jnp.sin(2 * np.pi * u)
     first = jnp.stack([jnp.ones_like(u), jnp.zeros_like(u)])
-    pairs = _harmonics(first, jnp.stack([jnp.cos(angle), jnp.sin(angle)]), angle, size // 2 + 1)
+    pairs = harmonics(first, jnp.stack([cosine, sine]), cosine, size // 2 + 1)
     return _orthonormal(jnp.concatenate([pairs[0, :1], lax.collapse(pairs[1:], 0, 2)])[:size])
 
 

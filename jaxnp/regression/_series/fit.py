@@ -25,14 +25,10 @@ from jaxnp._numerics.sums.queries import where_finite
 from jaxnp.density._support import Support, contains, support_of
 from jaxnp.regression._linear_smoother import LinearSmoother, Reduce
 from jaxnp.regression._series.bases import NAMED, Basis, Design
-from jaxnp.regression._series.solver import (
-    LEAST_FREEDOM,
-    Solution,
-    Terms,
-    best_count,
-    moments,
-    solve,
-)
+from jaxnp.regression._series.count import best_count
+from jaxnp.regression._series.moments import moments
+from jaxnp.regression._series.solver import LEAST_FREEDOM, Solution, solve
+from jaxnp.regression._series.terms import Terms
 
 _MOST_TERMS = 1024
 _MOST_TRIED = 64, 256  # in all: with one column, and with more
@@ -179,7 +175,10 @@ class Series(LinearSmoother):
     def _values(self, queries: Float[AnyArray, "d m"], wanted: Partials) -> Float[Array, "m o k"]:
         def evaluate(queries: Array) -> Array:
             values = self._combined(self._solution.loadings, queries, wanted)
-            return self._solution.centred(values, wanted.total) * self._unit(wanted)[:, None]
+            return (
+                self._solution.centred(values, wanted.total)
+                * wanted.per(self._terms.width)[:, None]
+            )
 
         return where_finite(evaluate, jnp.asarray(queries), self._terms.width)
 
@@ -225,7 +224,9 @@ class Series(LinearSmoother):
                 one_query, self._combined(None, queries, wanted), block_size(data.size // 8)
             )
 
-        return where_finite(evaluate, jnp.asarray(queries), self._terms.width), self._unit(wanted)
+        return where_finite(evaluate, jnp.asarray(queries), self._terms.width), wanted.per(
+            self._terms.width
+        )
 
     def _debiased(self, order: int) -> Self:
         """Least squares on more terms, so that what is left out is small beside the noise.
@@ -271,9 +272,6 @@ class Series(LinearSmoother):
         rows = self._solution.combinations
         parts = [self._terms.combined(loadings, rows, queries, orders) for orders in wanted.orders]
         return jnp.stack(parts, 1)
-
-    def _unit(self, wanted: Partials) -> Float[Array, " o"]:
-        return ((1 / self._terms.width) ** np.array(wanted.orders)).prod(1)
 
 
 @compiled()

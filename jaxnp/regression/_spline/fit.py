@@ -101,7 +101,7 @@ def _tuned(data: Sample, knots: Knots, order: int, penalty: Data, df: Data) -> T
         rule = _inputs.choice(penalty, "penalty", ("gcv", "cv"))
         refuse_copied_rows(data)
         found = choose_penalty(knots, order, rule, None)
-        warn_unless_converged(found)
+        warn_unless_converged(found.converged)
         return found
     if not isinstance(penalty, str) or penalty != "gcv":
         raise ValueError("penalty and df both set the smoothing; give only one of them.")
@@ -178,7 +178,9 @@ class SmoothingSpline(LinearSmoother):
         def evaluate(queries: Array) -> Array:
             return self._pieces.at(self._knots.x, queries[0], wanted.total)[:, None]
 
-        return where_finite(evaluate, jnp.asarray(queries), self._root[None])
+        return (
+            where_finite(evaluate, jnp.asarray(queries), self._knots.extent[None]) + self._fault()
+        )
 
     def _leave_one_out(self) -> Float[Array, "n k"]:
         predicted = self._knots.in_data_order(self._pieces.predicted).T
@@ -224,12 +226,8 @@ class SmoothingSpline(LinearSmoother):
     def _debiased(self, order: int) -> Self:
         # Half the bandwidth has 4^-m of the bias. A weak signal gets one as wide as the data.
         knots, m = self._knots, max(self.order, order + 1)
-
-        def root_at_full_width(m: int) -> Array:
-            return knots.w.sum() ** (1 / (2 * m)) * knots.extent ** (1 - 1 / (2 * m))
-
-        bandwidth = jnp.minimum(self._root / root_at_full_width(self.order), 1 / 8) / 2
-        root = bandwidth * root_at_full_width(m)
+        bandwidth = jnp.minimum(self._root / knots.widest_root(self.order), 1 / 8) / 2
+        root = bandwidth * knots.widest_root(m)
         return dataclasses.replace(self, order=m, _root=root, _pieces=solve(knots, root, m))
 
     def _with_responses(self, y: Float[Array, "k n"], origin: Origin | None = None) -> Self:

@@ -29,6 +29,11 @@ class Knots(NamedTuple):
     def in_data_order(self, values: Float[Array, "... n"]) -> Float[Array, "... n"]:
         return jnp.zeros_like(values).at[..., self.rows].set(values, unique_indices=True)
 
+    def widest_root(self, m: int) -> Float[Array, ""]:
+        """The 2m-th root of the penalty whose bandwidth is the whole extent."""
+        most, power = lax.stop_gradient(self.w.max()), 1 / (2 * m)
+        return most**power * (self.w / most).sum() ** power * self.extent ** (1 - power)
+
     @property
     def steps(self) -> Float[Array, " n"]:
         """How far each row of positive weight lies past the one before; 0 for the other rows."""

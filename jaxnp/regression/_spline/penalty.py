@@ -4,8 +4,10 @@ The search runs over the log of the bandwidth, which is the 2m-th root of the pe
 [0, 1] and the weights add up to 1.
 """
 
+import functools
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -18,14 +20,17 @@ from jaxnp._bandwidth.rows import Rows, merge
 from jaxnp._bandwidth.search import near_an_end
 from jaxnp._numerics import safe, spline
 from jaxnp._numerics.blocks import block_size, map_blocks
-from jaxnp._numerics.descent import Method, minimise
+from jaxnp._numerics.descent import Method, Minimum, Objective, descend, differentiable
+from jaxnp._numerics.gram import product
 from jaxnp._numerics.staging import compiled, repair_if
 from jaxnp.regression._spline.knots import Knots
+from jaxnp.regression._spline.spectrum import WIDEST_RANGE, Spectrum
 from jaxnp.tuning import TuneResult
 
 _N_CELLS = 512
 _CELLS_PER_DF = 6  # With fewer, the search runs again on every row.
 _N_GRID = 32
+_FORWARD = Method(forward=True)
 # Scores are relative to the variance of y. Below this they are rounding, and count as equal.
 _NEGLIGIBLE = 1e-13
 
@@ -70,15 +75,93 @@ class _Criterion(eqx.Module):
             shrink = 1 / (1 + w * variance)
             freedom = (1 + (w - member) * variance) * shrink
             squares = (((y - predicted) * shrink) ** 2).mean(0) + noise
-            df, mean_freedom = (w * variance * shrink).sum(), (w * freedom).sum() + _NEGLIGIBLE
+            df, mean_freedom = (w * variance * shrink).sum(), (w * freedom).sum()
             if self.df is not None:
                 score = jnp.log(df / self.df.astype(np.float64)) ** 2
             elif self.counted is None:
-                score = ((w * squares).sum() + _NEGLIGIBLE) / mean_freedom**2
+                score = _gcv((w * squares).sum(), mean_freedom)
             else:
                 ratios = (squares + _NEGLIGIBLE) / jnp.where(self.counted, freedom, 1) ** 2
                 score = (w * self.counted * ratios).sum()
             return _Fit(*(v.astype(log_h.dtype) for v in (score, df, 1 - mean_freedom, freedom)))
+
+
+class _Located(NamedTuple):
+    minimum: Minimum
+    below: Float[Array, " 1"]  # the grid points on either side
+    above: Float[Array, " 1"]
+    df: Float[Array, ""]  # at the grid point between them
+
+
+def _scan(
+    fit: Callable[[Array], _Fit], grid: Float[Array, " g"], n: int, by_basin: bool
+) -> tuple[Int[Array, ""], Float[Array, ""]]:
+    """The best grid point, and its degrees of freedom."""
+    scores, dfs, leverages = map_blocks(lambda t: fit(t)[:3], grid, block_size(n))
+    best = _best_basin(scores, leverages) if by_basin else scores.argmin()
+    return best, dfs[best]
+
+
+def _descend_from(criterion: Objective, grid: Array, best: Array, df: Array) -> _Located:
+    below, start, above = (grid[jnp.clip(best + k, 0, _N_GRID - 1), None] for k in (-1, 0, 1))
+    return _Located(descend(_FORWARD, criterion, start, below, above), below, above, df)
+
+
+def _locate(criterion: _Criterion, grid: Float[Array, " g"]) -> _Located:
+    found = _scan(criterion.fit, grid, len(criterion.rows.weight), criterion.df is None)
+    return _descend_from(criterion, grid, *found)
+
+
+_locate_by_gcv = jax.custom_batching.custom_vmap(_locate)
+
+
+@_locate_by_gcv.def_vmap
+def _(size: int, batched: Any, criterion: _Criterion, grid: Array) -> tuple[_Located, Any]:
+    """Many responses on one design share an eigendecomposition."""
+    axes = jax.tree.map(lambda is_batched: 0 if is_batched else None, tuple(batched))
+    one_by_one = functools.partial(jax.vmap(_locate, axes, axis_size=size), criterion, grid)
+    rows, varies = criterion.rows, batched[0].rows
+    n = rows.weight.shape[-1]
+    if varies.x or varies.weight or varies.member or batched[1] or n > min(8 * size, 2 * _N_CELLS):
+        found = one_by_one()
+    else:
+        rows = rows._replace(noise=jnp.broadcast_to(rows.noise, (size, n)))
+        too_wide = 2 * criterion.m * (grid[-1] - grid[0]) > WIDEST_RANGE
+        found = repair_if(too_wide, lambda _: one_by_one(), _by_spectrum(rows, grid, criterion.m))
+    return found, jax.tree.map(lambda _: True, found)
+
+
+def _by_spectrum(rows: Rows, grid: Float[Array, " g"], m: int) -> _Located:
+    """`_locate` by GCV, where y and the noise have a leading axis."""
+    with jax.enable_x64(True):
+        x, y, w, member, noise = (part.astype(np.float64) for part in rows)
+        w, member, wide_grid = w / w.sum(), member / w.sum(), grid.astype(np.float64)
+        spectrum = Spectrum.of(x[0], w, jnp.exp(2 * m * wide_grid.mean()), m)
+        shares = product(member, spectrum.vectors**2)
+        powers, noise = (spectrum.coordinates(y) ** 2).mean(1), product(noise, w)
+
+        def score(squares: Array, removed: Array) -> Array:
+            return _gcv(squares, 1 - shares.sum() + product(removed, shares))
+
+        removed = jax.vmap(spectrum.removed)(jnp.exp(2 * m * wide_grid))
+        scores = score(product(powers, removed.T**2) + noise[:, None], removed)
+        fields = scores, (1 - removed).sum(1), product(1 - removed, shares)
+        scores, dfs, leverages = (field.astype(grid.dtype) for field in fields)
+
+    def locate(scores: Array, powers: Array, noise: Array) -> _Located:
+        def criterion(log_h: Float[Array, " 1"]) -> Float[Array, ""]:
+            with jax.enable_x64(True):
+                removed = spectrum.removed(jnp.exp(2 * m * log_h[0].astype(np.float64)))
+                return score(product(removed**2, powers) + noise, removed).astype(log_h.dtype)
+
+        best = _best_basin(scores, leverages)
+        return _descend_from(criterion, grid, best, dfs[best])
+
+    return jax.vmap(locate)(scores, powers, noise)
+
+
+def _gcv(mean_square: Array, mean_freedom: Array) -> Array:
+    return (mean_square + _NEGLIGIBLE) / (mean_freedom + _NEGLIGIBLE) ** 2
 
 
 @compiled("m", "rule", "merged")
@@ -90,30 +173,22 @@ def _search(
     low, high = _finest(knots._replace(x=rows.x[0], w=rows.weight), m), math.log(2)
     if rule == "df":
         low, high = low - 4, high + 4
-    grid = jnp.linspace(low, high, _N_GRID)
-
-    def scan(criterion: _Criterion) -> tuple[Int[Array, ""], Float[Array, ""]]:
-        fit = lax.stop_gradient(criterion).fit
-        scores, dfs, leverages = map_blocks(
-            lambda t: fit(t)[:3], grid, block_size(len(rows.weight))
-        )
-        best = scores.argmin() if rule == "df" else _best_basin(scores, leverages)
-        return best, dfs[best]
-
-    criterion = _Criterion(rows, None, df, m)
-    best, found_df = scan(criterion)
+    grid, criterion = (
+        lax.stop_gradient(jnp.linspace(low, high, _N_GRID)),
+        _Criterion(rows, None, df, m),
+    )
     if rule == "cv":
         # A row far from the others is predicted by extrapolation, and would outweigh them all.
-        pilot = lax.stop_gradient(criterion).fit(grid[best])
+        fit = lax.stop_gradient(criterion).fit
+        pilot = fit(grid[_scan(fit, grid, len(rows.weight), True)[0]])
         counted = (pilot.freedom > (1 - pilot.leverage) / 10) & (rows.weight > 0)
         criterion = _Criterion(rows, counted, None, m)
-        best, found_df = scan(criterion)
-    below, start, above = (grid[jnp.clip(best + k, 0, _N_GRID - 1), None] for k in (-1, 0, 1))
-    found = minimise(Method(forward=True), criterion, start, below, above)
+    locate = _locate_by_gcv if rule == "gcv" else _locate
+    found, below, above, found_df = locate(lax.stop_gradient(criterion), grid)
+    found = differentiable(_FORWARD, criterion, found, below, above)
 
-    (log_h,), total = found.point, lax.stop_gradient(knots.w.max())
-    total = total ** (1 / (2 * m)) * (knots.w / total).sum() ** (1 / (2 * m))
-    root = jnp.exp(log_h) * total * knots.extent ** (1 - 1 / (2 * m))
+    (log_h,) = found.point
+    root = jnp.exp(log_h) * knots.widest_root(m)
     at_bound = near_an_end(log_h, low, jnp.asarray(high))
     gap = found.gap if rule == "df" else safe.divide(found.gap, 2 * m * found.value)
     return TuneResult(
