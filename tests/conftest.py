@@ -1,12 +1,17 @@
+import gc
 import os
 
 import jax
 import pytest
 from hypothesis import HealthCheck, settings
 
-# Tests spend their time compiling, and XLA's older code generator, gone since, takes a third less.
-if jax.__version_info__ < (0, 11):
-    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
+# Tests spend their time tracing and compiling, on as many workers as there are cores.
+_FLAGS = ["--xla_cpu_parallel_codegen_split_count=1"]
+if jax.__version_info__ < (0, 11):  # XLA's older code generator, gone since, takes a third less.
+    _FLAGS.append("--xla_cpu_use_fusion_emitters=false")
+os.environ.setdefault("XLA_FLAGS", " ".join(_FLAGS))
+jax.config.update("jax_traceback_in_locations_limit", 0)
+gc.set_threshold(100_000, 20, 100)
 
 settings.register_profile(
     "seeded",
