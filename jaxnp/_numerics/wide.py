@@ -1,58 +1,122 @@
-"""Running a differentiable function in float64, whatever the working precision."""
+"""Running a function in float64, whatever the working precision.
 
-from collections.abc import Callable
+JAX applies `vmap` and `grad` after `jax.enable_x64` has closed, and then narrows products and
+factorisations, or fails. So the function runs as one primitive, whose rules open it again.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.flatten_util import ravel_pytree
-from jaxtyping import Array
+from jax.core import Tracer, eval_jaxpr
+from jax.extend.core import ClosedJaxpr, Primitive
+from jax.interpreters import ad, batching, mlir
+from jaxtyping import Array, Float
 
 
-def in_float64(function: Callable[[Any], Any], floats: Any) -> Any:
-    """`function(floats)` with `floats` widened, and its float results narrowed again.
+def in_float64(function: Callable[..., Any], *arguments: Any) -> Any:
+    """`function(*arguments)` with their floats widened, and its results narrowed again."""
+    if jax.dtypes.canonicalize_dtype(np.float64) == np.float64:
+        return function(*arguments)
 
-    Derivatives in `floats` are taken in float64 too. `function` must close over no arrays, and
-    must hold no matrix product, which `vmap` would narrow.
-    """
-    dtype = jnp.result_type(*jax.tree.leaves(floats))
-    if dtype == np.float64:
-        return function(floats)
+    def widened(*arguments: Any) -> Any:
+        results = cast(function(*cast(arguments, np.float64)), np.float32)
+        return jax.tree.map(lambda v: v.astype(np.int32) if v.dtype == np.int64 else v, results)
 
-    def widened(floats: Any) -> Any:
-        with jax.enable_x64(True):
-            results = function(jax.tree.map(lambda leaf: leaf.astype(np.float64), floats))
-            return jax.tree.map(lambda leaf: leaf.astype(dtype), results)
-
-    def jvp(primals: Any, tangents: Any) -> tuple[Any, Any]:
-        with jax.enable_x64(True):
-            results, linear = jax.linearize(widened, *primals)
-            return results, _transposed_here(linear, tangents[0], results)
-
-    call = jax.custom_jvp(widened)
-    call.defjvp(jvp)
-    return call(floats)
+    return _call(widened, *jax.tree.map(jnp.asarray, arguments))
 
 
-def _transposed_here(linear: Callable[[Any], Any], tangents: Any, like: Any) -> Any:
-    """`linear(tangents)`, as one operation that carries its own transpose.
+def cast(tree: Any, dtype: Any) -> Any:
+    """The tree with its floats in this type."""
+    return jax.tree.map(lambda v: v.astype(dtype) if eqx.is_inexact_array(v) else v, tree)
 
-    Reverse mode would otherwise transpose after float64 is switched off again, which fails on
-    jax 0.10. The operation that can do this is a linear solve, here of (a, b - La) = (tangents, 0).
-    """
-    (given, as_input), (blank, as_output) = ravel_pytree(tangents), ravel_pytree(like)
-    n = len(given)
 
-    def shear(sign: int) -> Callable[[Array], Array]:
-        return lambda v: jnp.append(v[:n], v[n:] + sign * ravel_pytree(linear(as_input(v[:n])))[0])
+def in_parts(values: Float[Array, "..."]) -> Float[Array, "2 ..."]:
+    """Float64 values as two parts, whose sum keeps 14 digits after each is narrowed."""
+    high = lax.reduce_precision(values, exponent_bits=11, mantissa_bits=23)
+    return jnp.stack([high, values - high])
 
-    start = jnp.pad(given, (0, len(blank)))
-    solved = lax.custom_linear_solve(
-        shear(-1),
-        start,
-        solve=lambda _, v: shear(1)(v),
-        transpose_solve=lambda _, v: jax.linear_transpose(shear(1), v)(v)[0],
-    )
-    return as_output(solved[n:])
+
+def _call(function: Callable[..., Any], *arguments: Any) -> Any:
+    with jax.enable_x64(True):
+        closed, shapes = jax.make_jaxpr(function, return_shape=True)(*arguments)
+        outer = [isinstance(constant, Tracer) for constant in closed.consts]
+        operands = [*_where(outer, closed.consts), *jax.tree.leaves(arguments)]
+        if any(outer):  # Other constants stay inside, where float64 ones keep their digits.
+            inner, constants, count = closed.jaxpr, _unless(outer, closed.consts), sum(outer)
+            closed = jax.make_jaxpr(
+                lambda *both: eval_jaxpr(inner, _filled(constants, both[:count]), *both[count:])
+            )(*operands)
+        return jax.tree.structure(shapes).unflatten(_wide.bind(*operands, body=closed))
+
+
+def _run(body: ClosedJaxpr, *arguments: Any) -> list[Any]:
+    with jax.enable_x64(True):
+        return eval_jaxpr(body.jaxpr, body.consts, *arguments)
+
+
+def _where(chosen: Sequence[bool], items: Sequence[Any]) -> list[Any]:
+    return [item for item, keep in zip(items, chosen, strict=True) if keep]
+
+
+def _unless(chosen: Sequence[bool], items: Sequence[Any]) -> list[Any]:
+    return [None if drop else item for item, drop in zip(items, chosen, strict=True)]
+
+
+def _filled(items: Sequence[Any], missing: Sequence[Any]) -> list[Any]:
+    rest = iter(missing)
+    return [next(rest) if item is None else item for item in items]
+
+
+def _lower(context: Any, *arguments: Any, body: ClosedJaxpr) -> Any:
+    with jax.enable_x64(True):
+        return mlir.lower_fun(functools.partial(_run, body), multiple_results=True)(
+            context, *arguments
+        )
+
+
+def _batch(arguments: Sequence[Array], axes: Sequence[int | None], *, body: ClosedJaxpr) -> Any:
+    results = _call(jax.vmap(functools.partial(_run, body), tuple(axes)), *arguments)
+    return results, [0] * len(results)
+
+
+def _jvp(primals: Sequence[Array], tangents: Sequence[Any], *, body: ClosedJaxpr) -> Any:
+    results = _wide.bind(*primals, body=body)
+    moved = [not isinstance(tangent, ad.Zero) for tangent in tangents]
+    real = [jnp.issubdtype(result.dtype, jnp.inexact) for result in results]
+
+    def changes(primals: Sequence[Array], tangents: Sequence[Array]) -> list[Array]:
+        def of_moved(*values: Array) -> list[Array]:
+            return _where(real, _run(body, *_filled(_unless(moved, primals), values)))
+
+        return jax.linearize(of_moved, *_where(moved, primals))[1](*tangents)
+
+    zeros = [ad.Zero(jax.typeof(result).to_tangent_aval()) for result in results]
+    return results, _filled(_unless(real, zeros), _call(changes, primals, _where(moved, tangents)))
+
+
+def _transpose(cotangents: Sequence[Any], *arguments: Any, body: ClosedJaxpr) -> Any:
+    linear = [ad.is_undefined_primal(argument) for argument in arguments]
+    shapes = [argument.aval for argument in _where(linear, arguments)]
+
+    def pulled_back(known: Sequence[Any], cotangents: Sequence[Array]) -> Any:
+        return jax.linear_transpose(lambda *v: _run(body, *_filled(known, v)), *shapes)(cotangents)
+
+    given = [ad.instantiate_zeros(cotangent) for cotangent in cotangents]
+    found = iter(_call(pulled_back, _unless(linear, arguments), given))
+    return [next(found) if is_linear else None for is_linear in linear]
+
+
+_wide = Primitive("in_float64")
+_wide.multiple_results = True
+_wide.def_impl(lambda *arguments, body: _run(body, *arguments))
+_wide.def_abstract_eval(lambda *_, body: body.out_avals)
+mlir.register_lowering(_wide, _lower)
+batching.primitive_batchers[_wide] = _batch
+ad.primitive_jvps[_wide] = _jvp
+ad.primitive_transposes[_wide] = _transpose
