@@ -24,6 +24,7 @@ CURVES = {
 }
 SMOOTHERS = {
     "spline": jaxnp.smoothing_spline,
+    "kernel ridge": jaxnp.kernel_ridge,
     **{
         f"series, {basis}": functools.partial(jaxnp.series, basis=basis)
         for basis in ("legendre", "trigonometric", "cosine", "bspline")

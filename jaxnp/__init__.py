@@ -1,10 +1,22 @@
 """Nonparametric statistics in JAX."""
 
-from jaxnp import datasets, density, kernels, regression, resampling
+from jaxnp import (
+    classification,
+    datasets,
+    decomposition,
+    density,
+    kernels,
+    regression,
+    resampling,
+    rkhs,
+)
+from jaxnp.classification import boost, kernel_classifier, lda, svm
+from jaxnp.decomposition import kernel_pca
 from jaxnp.density import ecdf, grenander, kde, quantile
 from jaxnp.regression import (
     constrained_least_squares,
     isotonic,
+    kernel_ridge,
     local_polynomial,
     nadaraya_watson,
     partially_linear,
@@ -17,10 +29,13 @@ from jaxnp.tuning import TuneResult, tune
 
 __all__ = [
     "TuneResult",
+    "boost",
     "bootstrap",
+    "classification",
     "confidence_band",
     "constrained_least_squares",
     "datasets",
+    "decomposition",
     "density",
     "ecdf",
     "grenander",
@@ -28,7 +43,11 @@ __all__ = [
     "isotonic",
     "jackknife",
     "kde",
+    "kernel_classifier",
+    "kernel_pca",
+    "kernel_ridge",
     "kernels",
+    "lda",
     "local_polynomial",
     "nadaraya_watson",
     "partially_linear",
@@ -36,8 +55,10 @@ __all__ = [
     "quantile",
     "regression",
     "resampling",
+    "rkhs",
     "series",
     "shapes",
     "smoothing_spline",
+    "svm",
     "tune",
 ]

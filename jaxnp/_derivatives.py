@@ -1,9 +1,11 @@
 """What `derivative=` means."""
 
 import itertools
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
@@ -27,6 +29,20 @@ class Partials(NamedTuple):
     def per(self, lengths: Float[Array, " d"]) -> Float[Array, " o"]:
         """What brings each derivative to the user's units, from columns measured in `lengths`."""
         return ((1 / lengths) ** np.array(self.orders)).prod(1)
+
+
+def differentiated(
+    function: Callable[[Array], Array], points: Float[Array, "d m"], orders: Orders
+) -> Array:
+    """A partial derivative of a function whose results each depend on one point alone."""
+
+    def along(column: int, lower: Callable[[Array], Array]) -> Callable[[Array], Array]:
+        return lambda at: jax.jvp(lower, (at,), (jnp.zeros_like(at).at[column].set(1),))[1]
+
+    for column, order in enumerate(orders):
+        for _ in range(order):
+            function = along(column, function)
+    return function(points)
 
 
 def partials(derivative: Derivative, dimension: int, categorical: Collection[int] = ()) -> Partials:

@@ -9,10 +9,11 @@ import pandas as pd
 import pytest
 
 import jaxnp
+from jaxnp.rkhs import RBF, Laplace
 from tests import oracles
 from tests.oracles import R, assert_close
 
-constrained = jaxnp.constrained_least_squares
+constrained, ridge = jaxnp.constrained_least_squares, jaxnp.kernel_ridge
 Lipschitz, Sobolev = jaxnp.shapes.Lipschitz, jaxnp.shapes.Sobolev
 
 # name: (fit from x, y, weights and a length in x's units; the power of that unit in its values)
@@ -39,8 +40,24 @@ ESTIMATORS = {
     "lipschitz": (lambda x, y, w, h: constrained(x, y, weights=w, shape=Lipschitz(1 / h)), 0),
     "sobolev": (lambda x, y, w, h: constrained(x, y, weights=w, shape=Sobolev(2, h**-1.5)), 0),
     "local_polynomial, cv": (lambda x, y, w, h: jaxnp.local_polynomial(x, y, weights=w), 0),
+    "kernel_ridge": (lambda x, y, w, h: ridge(x, y, weights=w, kernel=RBF(h), penalty=h), 0),
+    "kernel_ridge, cv": (lambda x, y, w, h: ridge(x, y, weights=w), 0),
+    "nystrom": (
+        lambda x, y, w, h: ridge(
+            x, y, weights=w, kernel=Laplace(h), penalty=h, method="nystrom", n_centers=64
+        ),
+        0,
+    ),
+    "kernel_pca": (lambda x, y, w, h: jaxnp.kernel_pca(x, 1, weights=w, kernel=RBF(h)), 0),
+    "svm": (lambda x, y, w, h: jaxnp.svm(x, y > 0, weights=w, kernel=RBF(h), penalty=0.01), 0),
+    "lda": (lambda x, y, w, h: jaxnp.lda(x, y > 0, weights=w), 0),
+    "kernel_classifier": (
+        lambda x, y, w, h: jaxnp.kernel_classifier(x, y > 0, weights=w, bandwidth=h),
+        0,
+    ),
+    "boost": (lambda x, y, w, h: jaxnp.boost(x, y > 0, weights=w, radius=1 / h), 0),
 }
-FROM_ZERO = {"grenander"}  # These take no negative data, and a shift changes them.
+FROM_ZERO = {"grenander", "boost"}  # A shift changes these, which get no negative data.
 X = R(0).normal(size=40)
 Y = np.sin(2 * X) + 0.3 * R(1).normal(size=40)
 W = R(2).uniform(0.5, 2, size=40)
@@ -66,7 +83,9 @@ def name(request):
 
 @pytest.fixture
 def curve(name):
-    return lambda x=X, y=Y, w=W, h=H, points=POINTS: fit_of(name, x, y, w, h)(inside(name, points))
+    return lambda x=X, y=Y, w=W, h=H, points=POINTS: fit_of(name, x, y, w, h)(
+        inside(name, points)
+    ).ravel()
 
 
 def test_jit_export_and_invalid_traced_input(curve):
@@ -107,7 +126,7 @@ def test_float64_and_gradients(curve):
 def test_a_fit_pickles_and_passes_through_scan(name, curve):
     fit = pickle.loads(pickle.dumps(fit_of(name, X, Y, W, H)))
     _, values = jax.lax.scan(lambda fit, point: (fit, fit(point)), fit, inside(name, POINTS))
-    assert_close(values, curve(), TOLERANCE)
+    assert_close(values.ravel(), curve(), TOLERANCE)
 
 
 def test_new_values_compile_nothing(curve, caplog):

@@ -1,6 +1,6 @@
 """Every case by name. Each is built on demand, from seeded data."""
 
-from benchmarks.cases import bootstrap, density, regression, schemes, shapes, smoothers
+from benchmarks.cases import bootstrap, density, machines, regression, schemes, shapes, smoothers
 
 CASES = {
     "kde-grid": density.grid,
@@ -20,6 +20,12 @@ CASES = {
     "convex": shapes.convex,
     "lipschitz": shapes.lipschitz,
     "sobolev": shapes.sobolev,
+    "ridge-exact": machines.ridge,
+    "ridge-tuned": machines.ridge_tuned,
+    "ridge-nystrom": machines.nystrom,
+    "pca": machines.pca,
+    "svm-fit": machines.svm,
+    "svm-predict": machines.svm_predict,
     "band": regression.band,
     "boot-mean": bootstrap.mean,
     "boot-median": bootstrap.median,

@@ -36,7 +36,7 @@ def groups(labels: Data, name: str = "labels") -> Groups:
     if hasattr(labels, "columns"):
         columns = [np.asarray(labels[column]) for column in labels.columns]
     else:
-        array = _label_array(labels)
+        array = label_array(labels)
         if array.ndim not in (1, 2) or not array.size:
             raise ValueError(f"{name} must be one label a row, not of shape {array.shape}.")
         if is_traced(array):
@@ -51,7 +51,7 @@ def groups(labels: Data, name: str = "labels") -> Groups:
     return Groups(*fields, count)  # pyright: ignore[reportArgumentType]
 
 
-def _label_array(labels: Data) -> Data:
+def label_array(labels: Data) -> Data:
     if is_traced(labels):
         return jnp.asarray(labels)
     if isinstance(labels, np.ma.MaskedArray):

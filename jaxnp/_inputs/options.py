@@ -115,6 +115,13 @@ def choice(value: Any, name: str, options: Collection[str]) -> str:
     return value
 
 
+def flag(value: Any, name: str) -> bool:
+    """A static True or False."""
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False, and static under jit: {value!r}.")
+    return bool(value)
+
+
 def confidence_level(value: Data) -> Float[AnyArray, ""]:
     """One level in (0, 1)."""
     level = probability(value, "confidence_level")
@@ -123,16 +130,41 @@ def confidence_level(value: Data) -> Float[AnyArray, ""]:
     return level
 
 
-def positive_number(value: Data, name: str) -> Float[AnyArray, ""]:
+def positive_number(value: Data, name: str, *, or_zero: bool = False) -> Float[AnyArray, ""]:
     """One number without units."""
     array = as_array(value, name)
     if array.ndim or array.dtype.kind in "Mm":
         raise ValueError(f"{name} must be one number, not {value!r}.")
+    allowed = (array >= 0 if or_zero else array > 0) & (array < np.inf)
     if is_traced(array):
-        return jnp.where((array > 0) & jnp.isfinite(array), array, jnp.nan).astype(float_dtype())
-    if not 0 < array < np.inf:
-        raise ValueError(f"{name} must be positive and finite, not {value!r}.")
+        return jnp.where(allowed, array, jnp.nan).astype(float_dtype())
+    if not allowed:
+        least = "at least 0" if or_zero else "positive"
+        raise ValueError(f"{name} must be {least} and finite, not {value!r}.")
+    limits = np.finfo(float_dtype())
+    if array and not float(limits.tiny) <= float(array) <= float(limits.max):
+        raise ValueError(
+            f"{name} {value!r} is beyond the range of {float_dtype()}; enable float64."
+        )
     return array.astype(float_dtype())
+
+
+def lengths(value: Data, name: str) -> Float[AnyArray, "*d"]:
+    """One positive number or several, for data not yet seen. Durations wait for `positive`."""
+    array = as_array(value, name)
+    if array.ndim > 1 or not array.size or array.dtype.kind == "M":
+        raise ValueError(f"{name} must be one number, or one for each column, not {value!r}.")
+    if array.dtype.kind == "m":
+        return array
+    return _checked_lengths([array], name).reshape(array.shape)
+
+
+def class_priors(value: Data, k: int) -> Float[AnyArray, " k"]:
+    """One positive number for each of k classes."""
+    array = as_array(value, "priors")
+    if array.shape != (k,):
+        raise ValueError(f"priors must have one entry for each of {k} classes, not {value!r}.")
+    return _checked_lengths([array], "priors")[0]
 
 
 def devices(mesh: Any) -> Devices:

@@ -16,7 +16,7 @@ from jaxnp._inputs.arrays import (
 from jaxnp._inputs.narrowing import exact_parts
 from jaxnp._inputs.origin import Origin, centre_columns
 from jaxnp._inputs.responses import response
-from jaxnp._inputs.samples import Sample, _weights
+from jaxnp._inputs.samples import Sample, checked_weights
 from jaxnp._numerics import order
 from jaxnp._numerics.staging import is_traced
 
@@ -50,7 +50,7 @@ def ordered_sample(x: Data, y: Data, weights: Data) -> tuple[OrderedSample, Orig
     column, *others = as_columns(x, "x")
     if others:
         raise ValueError(f"x must have one column, not {len(others) + 1}.")
-    w = None if weights is None else _weights(weights)
+    w = None if weights is None else checked_weights(weights)
     check_length(w, "weights", len(column), "x")
     live = None if w is None else w > 0
     if is_traced(column):

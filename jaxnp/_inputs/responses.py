@@ -18,13 +18,13 @@ def response(y: Data) -> Data:
 
 def regression_sample(x: Data, y: Data, weights: Data) -> tuple[Sample, Origin, Origin]:
     """`sample`, where there has to be a response."""
-    _refuse_categories(x, "x")
+    refuse_categories(x, "x")
     data, origin, y_origin = sample(x, response(y), weights)
     assert y_origin is not None
     return data, origin, y_origin
 
 
-def _refuse_categories(value: Data, name: str) -> None:
+def refuse_categories(value: Data, name: str) -> None:
     """Labels that happen to be numbers would otherwise be given a slope."""
     types = value.dtypes if hasattr(value, "columns") else [getattr(value, "dtype", None)]
     if any(str(dtype) == "category" for dtype in types):
@@ -36,7 +36,7 @@ def _refuse_categories(value: Data, name: str) -> None:
 
 def further_columns(value: Data, name: str, data: Sample) -> tuple[Float[Array, "q n"], Origin]:
     """More columns for the rows of a sample, centred and checked like its own."""
-    _refuse_categories(value, name)
+    refuse_categories(value, name)
     weights = data.weights
     if weights is not None and not is_traced(weights):
         weights = np.asarray(weights)

@@ -68,15 +68,16 @@ def sample(
     mesh: Mesh | None = None,
     *,
     categories: Declared | None = None,
+    name: str = "x",
 ) -> tuple[Sample, Origin, Origin | None]:
     """Convert, check and centre data. Returns it with the origins of `x` and of `y`.
 
     Pass `y=None` only where the estimator has no response, and `categories` only where it takes
     categorical columns: without that, text is an error.
     """
-    w = None if weights is None else _weights(weights)
+    w = None if weights is None else checked_weights(weights)
     live = None if w is None else w > 0
-    xs, x_origin = centre_columns(x, "x", live, categories)
+    xs, x_origin = centre_columns(x, name, live, categories)
     ys, y_origin = (xs[:0], None) if y is None else centre_columns(y, "y", live)
     if ys.shape[1] != xs.shape[1]:
         raise ValueError(f"x has {xs.shape[1]} rows, but y has {ys.shape[1]}.")
@@ -98,7 +99,7 @@ def two_samples(
     return to_device((first, second, gap))
 
 
-def _weights(weights: Data) -> Float[AnyArray, " n"]:
+def checked_weights(weights: Data) -> Float[AnyArray, " n"]:
     columns = as_columns(weights, "weights")
     if len(columns) != 1 or columns[0].dtype.kind in "Mm":
         raise ValueError("weights must be one number a row, of shape (n,).")
@@ -128,7 +129,7 @@ def sorted_sample(x: Data, weights: Data) -> tuple[Sample, Origin, Float[Array, 
     column, *others = as_columns(x, "x")
     if others:
         raise ValueError(f"x must have one column, not {len(others) + 1}; jax.vmap handles more.")
-    w = None if weights is None else _weights(weights)
+    w = None if weights is None else checked_weights(weights)
     check_length(w, "weights", len(column), "x")
     column, w = (_sort_traced if is_traced(column) else _sort_host)(column, w)
     data, origin, _ = sample(column, weights=w)

@@ -68,7 +68,7 @@ def map_blocks(function: Callable[[Any], Any], items: Any, size: int) -> Any:
     n = _length(items)
     if n <= size:
         return jax.vmap(function)(items)
-    return from_blocks(jax.lax.map(_recomputed(jax.vmap(function)), to_blocks(items, size)), n)
+    return from_blocks(jax.lax.map(recomputed(jax.vmap(function)), to_blocks(items, size)), n)
 
 
 def map_leading(
@@ -94,7 +94,7 @@ def map_leading(
         blank = jax.tree.map(jnp.zeros_like, run.eval_shape(members, left))
         return repair_if(left > 0, lambda _: run(members, left), blank)
 
-    return from_blocks(jax.lax.map(_recomputed(step), (groups, starts)), n)
+    return from_blocks(jax.lax.map(recomputed(step), (groups, starts)), n)
 
 
 def repair_where(
@@ -116,6 +116,6 @@ def _length(items: Any) -> int:
     return len(jax.tree.leaves(items)[0])
 
 
-def _recomputed(step: Callable[[Any], Any]) -> Callable[[Any], Any]:
+def recomputed(step: Callable[[Any], Any]) -> Callable[[Any], Any]:
     policy = jax.checkpoint_policies.save_only_these_names("keep")
     return jax.checkpoint(step, prevent_cse=False, policy=policy)  # pyright: ignore[reportPrivateImportUsage]

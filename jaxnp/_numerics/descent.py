@@ -31,6 +31,8 @@ class Method(NamedTuple):
     optimizer: optax.GradientTransformation | None = None  # None is L-BFGS
     max_steps: int = 200
     forward: bool = False  # differentiate in forward mode: cheaper for one parameter
+    resolution: float | None = None  # the relative rounding of the objective, if not its type's
+    least_gain: float = 0  # L-BFGS stops after a few steps in a row that gain a smaller share
 
     def value_and_grad(self, objective: Objective, z: Vector) -> tuple[Array, Vector]:
         if not self.forward:
@@ -114,7 +116,7 @@ def _quasi_newton(
 
     It stops when the step is short, which needs no scale for the objective.
     """
-    eps = jnp.finfo(start.dtype).eps
+    eps = method.resolution or jnp.finfo(start.dtype).eps
     tolerance = eps**0.5 / 4
     lbfgs = optax.scale_by_lbfgs(memory_size=min(10, 3 * len(start) - 2))
     blank = jax.tree.map(lambda leaf: leaf.astype(leaf.dtype), lbfgs.init(start))
@@ -146,7 +148,7 @@ def _quasi_newton(
         follow = (old.probes > 0) & (after < 0)
         step, is_newton = jnp.where(follow, 2 * moved, step), is_newton & ~follow
         step = step / jnp.maximum(1, _size(step) / _LONGEST_STEP)
-        stalls = jnp.where(gain > noise, 0, old.stalls + 1)
+        stalls = jnp.where(gain > noise + method.least_gain * jnp.abs(value), 0, old.stalls + 1)
         accepted = _Search(
             z, value, slope, step, is_newton, memory, stalls, follow.astype(jnp.int32)
         )
@@ -166,7 +168,8 @@ def _quasi_newton(
         return _select(unsure, probe, state)
 
     def settled(state: _Search) -> Bool[Array, ""]:
-        return (_size(state.step) < tolerance) | (state.stalls > _PATIENCE + len(start))
+        patience = _PATIENCE + (0 if method.least_gain else len(start))
+        return (_size(state.step) < tolerance) | (state.stalls > patience)
 
     def unfinished(carry: tuple[_Search, Array, Array, Array]) -> Bool[Array, ""]:
         state, count = carry[:2]

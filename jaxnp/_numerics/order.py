@@ -76,6 +76,22 @@ def _(size: int, batched: Any, order: Array, other: Array) -> tuple[Array, bool]
     return (order if batched[0] else jnp.broadcast_to(order, (size, *order.shape))), True
 
 
+def places_of_ranks(values: Float[Array, " n"], ranks: Int[Array, " r"]) -> Int[Array, " r"]:
+    """Where the values of these ranks lie, among values of at least 0. It bisects their bits."""
+    keys = _integer_keys(values)
+
+    def place(rank: Int[Array, ""]) -> Int[Array, ""]:
+        def refine(found: Array, bit: Array) -> tuple[Array, None]:
+            return jnp.where(
+                (keys < (found | bit)).sum(dtype=np.int32) <= rank, found | bit, found
+            ), None
+
+        bits = 2 ** jnp.arange(8 * keys.dtype.itemsize - 1, dtype=keys.dtype)[::-1]
+        return (keys == lax.scan(refine, jnp.zeros_like(keys[0]), bits)[0]).argmax()
+
+    return lax.map(place, ranks)
+
+
 def run_numbers(values: Real[Array, " n"]) -> Int[Array, " n"]:
     """For each value, how many runs of equal values come before its own."""
     return jnp.cumsum(values != jnp.append(values[0], values[:-1]), dtype=jnp.int32)

@@ -84,6 +84,11 @@ def repair_if(needed: Bool[Array, ""], repair: Callable[[T], T], value: T) -> T:
     return jax.lax.cond(_anywhere_in_batch(needed), repair, lambda kept: kept, value)
 
 
+def either(needed: Bool[Array, ""], safe: Callable[[], T], quick: Callable[[], T]) -> T:
+    """`safe()` if `needed`, else `quick()`. Under `vmap`, one member decides it for the batch."""
+    return jax.lax.cond(_anywhere_in_batch(needed), safe, quick)
+
+
 def stored(array: Array) -> Array:
     """An array that is computed into memory before a gather or a broadcast reads it.
 

@@ -11,7 +11,7 @@ from jaxtyping import Array, Float
 def where_finite(
     evaluate: Callable[[Float[Array, "d m"]], Any],
     queries: Float[Array, "d m"],
-    h: Float[Array, " d"],
+    h: Float[Array, " d"] | float = 0.0,
 ) -> Any:
     """`evaluate(queries)`, with NaN for each query that is not finite, or all if `h` is not."""
     finite = jnp.isfinite(queries).all(0) & jnp.isfinite(h).all()

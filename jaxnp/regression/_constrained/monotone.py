@@ -2,9 +2,9 @@
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float, Int
 
+from jaxnp import _inputs
 from jaxnp._inputs import Data
 from jaxnp._inputs.ordering import OrderedSample, ordered_sample
 from jaxnp._numerics import safe
@@ -30,10 +30,9 @@ def isotonic(x: Data, y: Data, *, increasing: bool = True, weights: Data = None)
     >>> fit([0, 1.5, 2, 3]).tolist(), fit.fitted().tolist()
     ([0.0, 2.5, 5.0, 5.0], [0.0, 5.0, 5.0, 5.0, 5.0])
     """
-    if not isinstance(increasing, bool | np.bool_):
-        raise ValueError(f"increasing must be True or False, and static under jit: {increasing!r}.")
+    sign = 1 if _inputs.flag(increasing, "increasing") else -1
     data, origin, y_origin = ordered_sample(x, y, weights)
-    knots, values = _fit(data, 1 if increasing else -1)
+    knots, values = _fit(data, sign)
     return Isotonic(knots or Knots(data.knots, None, None), origin, y_origin, values)
 
 

@@ -178,9 +178,7 @@ class SmoothingSpline(LinearSmoother):
         def evaluate(queries: Array) -> Array:
             return self._pieces.at(self._knots.x, queries[0], wanted.total)[:, None]
 
-        return (
-            where_finite(evaluate, jnp.asarray(queries), self._knots.extent[None]) + self._fault()
-        )
+        return where_finite(evaluate, jnp.asarray(queries)) + self._fault()
 
     def _leave_one_out(self) -> Float[Array, "n k"]:
         predicted = self._knots.in_data_order(self._pieces.predicted).T

@@ -1,0 +1,119 @@
+"""Linear discriminant analysis."""
+
+import equinox as eqx
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from jaxnp import _inputs
+from jaxnp._inputs import AnyArray, Data, Origin, Sample
+from jaxnp._inputs.classes import Classes, labelled_sample
+from jaxnp._numerics import safe
+from jaxnp._numerics.staging import compiled
+from jaxnp._numerics.wide import in_float64, in_parts
+from jaxnp.classification._classifier import ProbabilisticClassifier, decision
+
+_MOST_COLUMNS = 10_000
+
+
+def lda(
+    x: Data, labels: Data, *, priors: Data = None, weights: Data = None, classes: Data = None
+) -> "LinearDiscriminant":
+    """The Bayes rule for normal classes with one covariance, fitted by maximum likelihood.
+
+    Combinations of columns that vary within no class are ignored, if they are constant. If such a
+    combination separates the classes, it decides.
+
+    Args:
+        x: Shape `(n,)` or `(n, d)`, with at most 10,000 columns.
+        labels: One for each row, of any type.
+        priors: Positive, for the classes in ascending order. By default their shares of the weight.
+        weights: One for each row; 0 leaves a row out.
+        classes: The possible labels. Traced labels need them if there are more than two.
+
+    >>> fit = lda([0, 2, 4, 6], ["a", "a", "b", "b"])
+    >>> float(fit.coef[0]), float(fit.intercept), fit.predict([2.9, 3.1]).tolist()
+    (4.0, -12.0, ['a', 'b'])
+    """
+    data, origin, found = labelled_sample(x, labels, weights, classes)
+    if data.dimension > _MOST_COLUMNS:
+        raise ValueError(
+            f"x has {data.dimension:,} columns, and the limit for their covariance is "
+            f"{_MOST_COLUMNS:,}; use svm with kernel=jaxnp.rkhs.Linear()."
+        )
+    priors = None if priors is None else _inputs.class_priors(priors, len(data.y))
+    return LinearDiscriminant(origin, found, *_fit(data, priors))
+
+
+class LinearDiscriminant(ProbabilisticClassifier):
+    """What `lda` returns. Its value is the log odds, or log probabilities up to a constant.
+
+    Attributes:
+        priors: The probability of each class.
+        covariance: Within classes. The divisor is the total weight.
+        converged: False if traced input was invalid.
+    """
+
+    origin: Origin
+    _classes: Classes
+    priors: Float[Array, " k"]
+    covariance: Float[Array, "d d"] = eqx.field(repr=False)
+    converged: Bool[Array, ""]
+    _means: Float[Array, "k d"] = eqx.field(repr=False)
+    _lines: Float[Array, "2 d+1 k"] = eqx.field(repr=False)  # in two parts
+
+    def __call__(self, points: Data) -> Float[Array, "..."]:
+        queries, shape = self.origin.centre(points)
+        return _evaluate(self, queries, shape)
+
+    @property
+    def means(self) -> Float[Array, "k d"]:
+        return self.origin.restore(self._means)
+
+    @property
+    def coef(self) -> Float[Array, "*k d"]:
+        """The value is `points @ coef.T + intercept`."""
+        return decision(self._lines[0, :-1]).T
+
+    @property
+    def intercept(self) -> Float[Array, "*k"]:
+        return _evaluate(self, -self.origin.restore(jnp.zeros(()))[:, None], ())
+
+
+@compiled()
+def _fit(data: Sample, priors: AnyArray | None) -> tuple[Array, ...]:
+    clean, valid = data.checked()
+    floor = (30 * jnp.finfo(clean.x.dtype).eps) ** 2 + 1e-13
+
+    def solve(data: Sample, priors: Array | None) -> tuple[Array, ...]:
+        w = data.w / data.w.sum()
+        middle, shares = data.x @ w, data.y @ w
+        x = data.x - middle[:, None]
+        means = safe.divide((data.y * w) @ x.T, shares[:, None])
+        within = x - means.T @ data.y
+        covariance = (within * w) @ within.T
+        # In these units, a ridge the size of the data's rounding changes nothing else.
+        spreads = safe.sqrt(x**2 @ w)
+        unit = safe.divide(1.0, jnp.where(spreads > 1e-13 * jnp.abs(middle), spreads, 0))[:, None]
+        matrix = unit * covariance * unit.T + floor * jnp.eye(len(x))
+        slopes = unit * jnp.linalg.solve(matrix, unit * means.T)
+        levels = -((means / 2 + middle).T * slopes).sum(0)
+        priors = shares if priors is None else priors * (shares > 0) / (priors @ (shares > 0))
+        return priors, covariance, means + middle, in_parts(jnp.vstack([slopes, levels]))
+
+    priors, covariance, means, lines = (
+        jnp.where(valid, v, jnp.nan) for v in in_float64(solve, clean, priors)
+    )
+    return priors, covariance, jnp.isfinite(priors).all(), means, lines
+
+
+@compiled("shape")
+def _evaluate(
+    fit: LinearDiscriminant, queries: Float[AnyArray, "d m"], shape: tuple[int, ...]
+) -> Array:
+    def scores(lines: Array, priors: Array, queries: Array) -> Array:
+        lines = lines.sum(0)
+        values = decision(queries.T @ lines[:-1] + lines[-1] + safe.log(priors))
+        return jnp.where(jnp.isfinite(queries).all(0), values.T, jnp.nan).T
+
+    values = in_float64(scores, fit._lines, fit.priors, queries)
+    return values.reshape(shape + values.shape[1:])

@@ -1,0 +1,165 @@
+"""Choosing the penalty and the scales by leave-one-out cross-validation.
+
+A scan of features of low rank finds the basin, and a descent follows the exact score's gradient.
+With many rows the descent sees only some, so a last search on more rows rescales its result.
+"""
+
+import dataclasses
+import math
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Bool, Float
+
+from jaxnp._bandwidth.search import near_an_end
+from jaxnp._numerics import safe
+from jaxnp._numerics.descent import Method, minimise
+from jaxnp._numerics.picking import spread_rows
+from jaxnp.regression._ridge.solvers import Exact
+from jaxnp.rkhs._base import rules_in
+from jaxnp.rkhs._system import nystrom_features
+from jaxnp.tuning import TuneResult
+
+_EXACT_UP_TO, _DESCENT_ROWS, _SCAN_ROWS, _SCAN_RANK = 1024, 768, 8192, 256
+_PENALTIES = np.log(np.geomspace(1e2, 1e-11, 44))  # relative to the weighted trace of the kernel
+_N_SCALES = 10
+_NEGLIGIBLE = 1e-14  # a score, relative to the mean square of y
+
+
+class _Assessment(NamedTuple):
+    score: Float[Array, ""]
+    logs: Float[Array, " p"]  # of the scales, and then of the best penalty for them
+    reliable: Bool[Array, ""]  # whether the features hold nearly all that the kernel would fit
+
+
+class _Criterion(eqx.Module):
+    """The score, from the logs of the scales and the penalty, each over its unit."""
+
+    problem: Exact
+    units: Float[Array, " d"]
+    tunes_penalty: bool = eqx.field(static=True)
+
+    def at(self, logs: Float[Array, " p"]) -> Exact:
+        problem = self.problem
+        scales = self.units * jnp.exp(logs[:-1]).reshape(-1, len(self.units))
+        gram = problem.gram.with_scales("cv", scales[:, 0] if len(self.units) == 1 else scales)
+        penalty = problem.penalty * jnp.exp(logs[-1]) if self.tunes_penalty else problem.penalty
+        return dataclasses.replace(problem, gram=gram, penalty=penalty)
+
+    def __call__(self, logs: Float[Array, " p"]) -> Float[Array, ""]:
+        return self._score(self.at(logs).deletions()[0])
+
+    def _score(self, residuals: Float[Array, "... n k"]) -> Float[Array, "..."]:
+        w, size = self.problem.w, (self.problem.targets**2).mean(1) @ self.problem.w
+        return safe.divide((residuals**2).mean(-1) @ w, lax.stop_gradient(size)) + _NEGLIGIBLE
+
+    def on_rows(self, size: int) -> "_Criterion":
+        problem = self.problem
+        rows, used = spread_rows(problem.w > 0, size)
+        fewer = {"x": problem.x[:, rows], "y": problem.y[rows], "w": problem.w[rows] * used}
+        return dataclasses.replace(self, problem=dataclasses.replace(problem, **fewer))
+
+    def assess(self, log_scales: Float[Array, " p-1"], rank: int) -> _Assessment:
+        """Every penalty from one eigendecomposition."""
+        problem = self.at(jnp.append(log_scales, 0))
+        w, root = problem.w, jnp.sqrt(problem.w)[:, None]
+        features, y = nystrom_features(problem.gram, problem.x, w > 0, rank), problem.targets
+        missing = w @ (problem.gram.diagonal(problem.x) - (features**2).sum(1))
+        shares = w / w.sum() * problem.intercept
+        features, y = root * (features - shares @ features), root * (y - shares @ y)
+        values, turn = jnp.linalg.eigh(features.T @ features)
+        features = features @ turn
+        logs = jnp.asarray(_PENALTIES if self.tunes_penalty else [0.0])
+        gains = 1 / (jnp.maximum(values, 0) + problem.penalty * jnp.exp(logs)[:, None])
+        leverages = gains @ (features**2).T + shares
+        residuals = y - jnp.einsum("nr,grk->gnk", features, gains[..., None] * (features.T @ y))
+        scores = self._score(safe.divide(residuals, root) / (1 - leverages[..., None]))
+        best = _first_best(scores)
+        reliable = missing < problem.penalty * jnp.exp(logs[best]) * (leverages[best].sum() / 2 + 1)
+        return _Assessment(scores[best], jnp.append(log_scales, logs[best]), reliable)
+
+
+def choose(problem: Exact, tunes_penalty: bool, n_centres: int | None) -> tuple[Exact, TuneResult]:
+    """The problem with its rules replaced by values, for use within `in_float64`."""
+    (d, n), n_rules = problem.x.shape, len(rules_in(problem.gram.kernel))
+    criterion = _Criterion(problem, jnp.ones(d), tunes_penalty)
+    size = n if n <= _EXACT_UP_TO else _DESCENT_ROWS
+    few = criterion.on_rows(size).problem
+    criterion = dataclasses.replace(criterion, units=_spreads(few.x, few.w > 0))
+    if tunes_penalty:
+        gram = criterion.at(jnp.zeros(n_rules * d + 1)).gram
+        trace = problem.w @ gram.diagonal(problem.x)
+        problem = dataclasses.replace(problem, penalty=jnp.where(trace > 0, trace, 1))
+        criterion = dataclasses.replace(criterion, problem=problem)
+    many, rank = lax.stop_gradient(criterion.on_rows(_SCAN_ROWS)), n_centres or _SCAN_RANK
+
+    # Scales from several times the distance between rows down to that between neighbours.
+    widest, live = math.log(6 * math.sqrt(d)), jnp.minimum((many.problem.w > 0).sum(), rank)
+    finest = math.log(0.5 * math.sqrt(d)) - jnp.log(live / 2) / d
+    staggered = np.repeat(-1.5 * np.arange(n_rules), d)  # Equal terms of a sum would stay equal.
+    grid = jnp.linspace(widest, finest, _N_SCALES if n_rules else 1)[:, None] + staggered
+    scanned = lax.map(lambda logs: many.assess(logs, rank), grid)
+    start = _Assessment(*(field[_first_best(scanned.score)] for field in scanned))
+
+    ends = _PENALTIES[[-1, 0]] * tunes_penalty
+    low = jnp.append(jnp.full(n_rules * d, finest - 4), ends[0])
+    high = jnp.append(jnp.full(n_rules * d, widest + 5), ends[1])
+    approximate = n > min(size, n_centres or n)
+    method = Method(
+        resolution=1e-7 if problem.gram.narrow else 1e-11, least_gain=_least_gain(size, n_rules * d)
+    )
+    found = minimise(method, criterion.on_rows(size), start.logs, low, high)
+    logs = found.point
+    if approximate:
+        rescaled = _rescale(many, start, lax.stop_gradient(logs), rank, n_centres is not None)
+        logs = jnp.where(rescaled.reliable, rescaled.logs, logs)
+    at_bound = (near_an_end(logs, low, high) & (low < high)).any()
+    gap = lax.stop_gradient(found.gap / found.value)
+    return criterion.at(logs), TuneResult(logs, found.value, found.converged, at_bound, gap)
+
+
+def _least_gain(n: int, n_scales: int) -> float:
+    """With many scales, the last steps gain far less than the score's own noise."""
+    return 1e-2 / n * n_scales if n_scales > 3 else 0
+
+
+def _rescale(
+    criterion: _Criterion, start: _Assessment, logs: Array, rank: int, trusted: bool
+) -> _Assessment:
+    """Multiply the scales by a common factor for as long as that lowers a reliable score."""
+
+    def step(state: tuple[Any, ...]) -> tuple[Any, ...]:
+        best, trial, stride, misses, count = state
+        new = criterion.assess(trial, rank)
+        new = new._replace(reliable=new.reliable | trusted)
+        better = new.reliable & (new.score < best.score)
+        best = jax.tree.map(lambda a, b: jnp.where(better, a, b), new, best)
+        misses = jnp.where(better, misses, misses + 1 + (count != 1))
+        stride = jnp.where(better, stride, -stride)
+        return best, best.logs[:-1] + stride, stride, misses, count + 1
+
+    def unfinished(state: tuple[Any, ...]) -> Array:
+        return (state[3] < 2) & (state[4] < (12 if len(logs) > 1 else 1))
+
+    nothing = _Assessment(jnp.asarray(jnp.inf), logs, jnp.asarray(False))
+    best = lax.while_loop(unfinished, step, (nothing, logs[:-1], -0.25, 0, 0))[0]
+    # A signal too fine for the descent's rows shows only in the scan.
+    return best._replace(logs=jnp.where(start.score < best.score, start.logs, best.logs))
+
+
+def _first_best(scores: Float[Array, " g"]) -> Array:
+    """Of scores that differ by rounding, the first."""
+    scores = jnp.where(jnp.isnan(scores), jnp.inf, scores)
+    return (scores <= scores.min() * (1 + 1e-9)).argmax()
+
+
+def _spreads(x: Float[Array, "d n"], live: Bool[Array, " n"]) -> Float[Array, " d"]:
+    """A robust standard deviation of each column, or 1 if it is constant."""
+    x = jnp.where(live, x, jnp.nan)
+    distances = jnp.abs(x - jnp.nanmedian(x, 1, keepdims=True))
+    spreads = 1.5 * jnp.nanmedian(jnp.where(distances > 0, distances, jnp.nan), 1)
+    return jnp.where(spreads > 0, spreads, 1)
