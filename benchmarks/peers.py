@@ -1,5 +1,6 @@
 """Time a peer in Python or in R, without its start-up and data transfer."""
 
+import os
 import shutil
 import subprocess
 import tempfile
@@ -15,6 +16,12 @@ from benchmarks.case import NotInstalledError
 from benchmarks.timing import BUDGET, Timed, fastest, once
 
 _R_DRIVER = Path(__file__).with_name("peer.R")
+_PYTHON_DRIVER = """
+import timeit, numpy as np
+globals().update(np.load("in.npz"))
+{code}
+np.savez("out.npz", answer=job(), seconds=min(timeit.repeat(job, number=1, repeat=2)))
+"""
 _R_PACKAGE_MISSING = 3  # the driver's exit status
 
 
@@ -27,6 +34,22 @@ def in_python(package: str, prepare: Callable[[], Callable[[], Any]]) -> Callabl
         call = prepare()
         once(call)
         return fastest(call)
+
+    return run
+
+
+def in_other_python(variable: str, code: str, **inputs: ArrayLike) -> Callable[[], Timed]:
+    """In the interpreter that an environment variable names. `code` defines `job()`."""
+
+    def run() -> Timed:
+        if variable not in os.environ:
+            raise NotInstalledError(f"{variable} does not name a Python that has the peer")
+        with tempfile.TemporaryDirectory() as folder:
+            np.savez(Path(folder, "in.npz"), **inputs)
+            script = _PYTHON_DRIVER.format(code=code)
+            subprocess.run([os.environ[variable], "-c", script], cwd=folder, check=True)
+            with np.load(Path(folder, "out.npz")) as output:
+                return Timed(float(output["seconds"]), output["answer"])
 
     return run
 

@@ -9,6 +9,7 @@ from jaxnp import (
     regression,
     resampling,
     rkhs,
+    sparse,
 )
 from jaxnp.classification import boost, kernel_classifier, lda, svm
 from jaxnp.decomposition import kernel_pca
@@ -25,10 +26,13 @@ from jaxnp.regression import (
     smoothing_spline,
 )
 from jaxnp.resampling import bootstrap, confidence_band, influence, jackknife, permutation_test
+from jaxnp.sparse import basis_pursuit, best_subset, lasso, lasso_path, ridge
 from jaxnp.tuning import TuneResult, tune
 
 __all__ = [
     "TuneResult",
+    "basis_pursuit",
+    "best_subset",
     "boost",
     "bootstrap",
     "classification",
@@ -47,6 +51,8 @@ __all__ = [
     "kernel_pca",
     "kernel_ridge",
     "kernels",
+    "lasso",
+    "lasso_path",
     "lda",
     "local_polynomial",
     "nadaraya_watson",
@@ -55,10 +61,12 @@ __all__ = [
     "quantile",
     "regression",
     "resampling",
+    "ridge",
     "rkhs",
     "series",
     "shapes",
     "smoothing_spline",
+    "sparse",
     "svm",
     "tune",
 ]

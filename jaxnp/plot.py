@@ -14,8 +14,9 @@ from matplotlib.axes import Axes
 from jaxnp._inputs import Data, as_array, count
 from jaxnp.density import ECDF, Grenander
 from jaxnp.kernels import Categorical
+from jaxnp.sparse import LassoPath, TunedLasso
 
-__all__ = ["bootstrap_distribution", "cv_curve", "fit"]
+__all__ = ["bootstrap_distribution", "cv_curve", "fit", "lasso_path"]
 
 _DEFAULT_FACTORS = np.geomspace(1 / 4, 4, 41)
 _MAX_COMPONENTS = 10  # the length of Matplotlib's colour cycle
@@ -101,22 +102,27 @@ def fit(
     return ax
 
 
-def cv_curve(fit: _Tunable, bandwidths: Data = None, *, ax: Axes | None = None) -> Axes:
+def cv_curve(
+    fit: _Tunable | TunedLasso, bandwidths: Data = None, *, ax: Axes | None = None
+) -> Axes:
     """Draw the cross-validation score against the bandwidth, and mark the fit's own.
 
-    A fit of several columns gets a curve for each, with the other bandwidths held at the fit's.
+    A fit of several columns gets a curve for each, with the other bandwidths held at the fit's. A
+    tuned lasso gets its scores against the penalty, with their standard errors and both choices.
 
     Args:
-        fit: A kernel density estimate or local polynomial.
+        fit: A kernel density estimate, a local polynomial, or a lasso with a rule for its penalty.
         bandwidths: `(m,)` numbers in the units of `fit.bandwidth`, or `(m, d)` for a separate range
             in each column. By default, from a quarter of the fit's bandwidth to four times it,
             and for a category over its whole range.
         ax: The axes to draw on.
     """
+    if isinstance(fit, TunedLasso):
+        return _penalty_curve(fit, _axes(ax))
     if not hasattr(fit, "with_bandwidth"):
         raise ValueError(
-            "fit must have a bandwidth, as those of kde and local_polynomial do; "
-            f"{type(fit).__name__} has none."
+            "fit must have a bandwidth, as those of kde and local_polynomial do, or be a "
+            f"tuned lasso; {type(fit).__name__} has none."
         )
     chosen = np.array(fit.bandwidth, np.float64, ndmin=1)
     grids = _bandwidth_grids(bandwidths, chosen)
@@ -135,6 +141,45 @@ def cv_curve(fit: _Tunable, bandwidths: Data = None, *, ax: Axes | None = None) 
             ax.plot(chosen[j], value, "o", color=line.get_color(), label=label)
     ax.set(xscale="log", xlabel="bandwidth", ylabel="cross-validation score")
     ax.legend()
+    return ax
+
+
+def _penalty_curve(fit: TunedLasso, ax: Axes) -> Axes:
+    scores, errors = np.asarray(fit.cv_scores), np.asarray(fit.cv_standard_errors)
+    (line,) = ax.plot(fit.penalties, scores)
+    ax.fill_between(
+        fit.penalties, scores - errors, scores + errors, color=line.get_color(), alpha=0.25, lw=0
+    )
+    for name, value, style in (
+        ("least", fit.penalty_min, "-"),
+        ("one standard error", fit.penalty_1se, "--"),
+    ):
+        ax.axvline(float(value), color="0.3", linestyle=style, label=f"{name}: {value:.4g}")
+    ax.set(xscale="log", xlabel="penalty", ylabel="cross-validation score")
+    ax.legend()
+    return ax
+
+
+def lasso_path(path: LassoPath, *, ax: Axes | None = None) -> Axes:
+    """Draw each coefficient that is ever used against the penalty, and name the first ten to enter.
+
+    Args:
+        path: The result of `jaxnp.lasso_path`, for one response.
+        ax: The axes to draw on.
+    """
+    if not isinstance(path, LassoPath) or path.coefs.ndim != 2:
+        raise ValueError("path must be the result of one jaxnp.lasso_path, for one response.")
+    order = np.argsort(path.penalties)[::-1]
+    penalties, coefs = np.asarray(path.penalties)[order], np.asarray(path.coefs)[order]
+    used = np.flatnonzero(coefs.any(0))
+    used = used[np.argsort((coefs[:, used] != 0).argmax(0), kind="stable")]
+    ax = _axes(ax)
+    for j in used[:_MAX_COMPONENTS]:
+        ax.plot(penalties, coefs[:, j], label=path.columns[j] if path.columns else f"column {j}")
+    ax.plot(penalties, coefs[:, used[_MAX_COMPONENTS:]], color="0.8", linewidth=0.7, zorder=1)
+    ax.set(xscale="log" if penalties[-1] > 0 else "linear", xlabel="penalty", ylabel="coefficient")
+    if len(used):
+        ax.legend()
     return ax
 
 

@@ -56,6 +56,10 @@ ESTIMATORS = {
         0,
     ),
     "boost": (lambda x, y, w, h: jaxnp.boost(x, y > 0, weights=w, radius=1 / h), 0),
+    "lasso": (lambda x, y, w, h: jaxnp.lasso(x, y, weights=w, penalty=h / 9), 0),
+    "lasso, cv": (lambda x, y, w, h: jaxnp.lasso(x, y, weights=w), 0),
+    "ridge, cv": (lambda x, y, w, h: jaxnp.ridge(x, y, weights=w), 0),
+    "best_subset": (lambda x, y, w, h: jaxnp.best_subset(x, y, 1, weights=w), 0),
 }
 FROM_ZERO = {"grenander", "boost"}  # A shift changes these, which get no negative data.
 X = R(0).normal(size=40)

@@ -273,3 +273,15 @@ def test_the_cv_curve_of_a_category_spans_its_range():
     frame = pd.DataFrame({"x": np.arange(12.0), "group": list("abc") * 4})
     ax = plot.cv_curve(jaxnp.kde(frame, bandwidth=[1, 0]))
     assert ax.lines[2].get_xdata().max() == pytest.approx(2 / 3, rel=0.01)
+
+
+def test_a_lasso_path_and_its_curve():
+    x = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 3)), columns=list("abc"))
+    x["c"], y = 1.0, x["a"] - 3 * x["b"] + np.random.default_rng(1).normal(size=30)
+    path, fit = jaxnp.lasso_path(x, y), jaxnp.lasso(x, y)
+    lines = plot.lasso_path(path).lines
+    assert [line.get_label() for line in lines] == ["b", "a"]
+    assert (lines[0].get_xydata() == np.c_[path.penalties, path.coefs[:, 1]]).all()
+    curve, least, simplest = plot.cv_curve(fit).lines
+    assert (curve.get_xydata() == np.c_[fit.penalties, fit.cv_scores]).all()
+    assert (least.get_xdata()[0], simplest.get_xdata()[0]) == (fit.penalty_min, fit.penalty_1se)

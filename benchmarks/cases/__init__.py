@@ -1,6 +1,15 @@
 """Every case by name. Each is built on demand, from seeded data."""
 
-from benchmarks.cases import bootstrap, density, machines, regression, schemes, shapes, smoothers
+from benchmarks.cases import (
+    bootstrap,
+    density,
+    lasso,
+    machines,
+    regression,
+    schemes,
+    shapes,
+    smoothers,
+)
 
 CASES = {
     "kde-grid": density.grid,
@@ -26,6 +35,13 @@ CASES = {
     "pca": machines.pca,
     "svm-fit": machines.svm,
     "svm-predict": machines.svm_predict,
+    "lasso-path": lasso.path,
+    "lasso-loose": lasso.loose_path,
+    "lasso-correlated": lasso.correlated,
+    "lasso-tall": lasso.tall,
+    "lasso-wide": lasso.wide,
+    "lasso-cv": lasso.cross_validated,
+    "lasso-boot": lasso.resampled,
     "band": regression.band,
     "boot-mean": bootstrap.mean,
     "boot-median": bootstrap.median,

@@ -16,11 +16,14 @@ from jaxnp._inputs.options import (
     devices,
     flag,
     lengths,
+    nonnegative,
     positive,
     positive_number,
     probability,
     random_key,
     smoothing,
+    steps,
+    support,
 )
 from jaxnp._inputs.origin import Origin
 from jaxnp._inputs.samples import Sample, rows, sample, sorted_sample, two_samples, uncentred
@@ -43,6 +46,7 @@ __all__ = [
     "float_dtype",
     "groups",
     "lengths",
+    "nonnegative",
     "positive",
     "positive_number",
     "probability",
@@ -51,6 +55,8 @@ __all__ = [
     "sample",
     "smoothing",
     "sorted_sample",
+    "steps",
+    "support",
     "to_device",
     "too_fine_error",
     "two_samples",

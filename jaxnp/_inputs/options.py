@@ -8,12 +8,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 from jaxnp._inputs.arrays import AnyArray, Data, as_array, float_dtype, reject, time_type
 from jaxnp._inputs.origin import Origin
 from jaxnp._numerics.devices import ONE_DEVICE, Devices
 from jaxnp._numerics.staging import is_traced
+from jaxnp._numerics.subgradient import DEFAULT_OPTIMIZER, Steps
 
 
 def positive(value: Data, name: str, origin: Origin) -> Float[AnyArray, " d"]:
@@ -165,6 +166,46 @@ def class_priors(value: Data, k: int) -> Float[AnyArray, " k"]:
     if array.shape != (k,):
         raise ValueError(f"priors must have one entry for each of {k} classes, not {value!r}.")
     return _checked_lengths([array], "priors")[0]
+
+
+def nonnegative(value: Data, name: str) -> Float[AnyArray, " m"]:
+    """A list of finite numbers of at least 0."""
+    array = as_array(value, name)
+    if array.ndim != 1 or not len(array) or array.dtype.kind in "Mm":
+        raise ValueError(f"{name} must be a list of numbers, not of shape {array.shape}.")
+    allowed = (array >= 0) & (array <= np.finfo(float_dtype()).max)
+    if is_traced(array):
+        return jnp.where(allowed, array, jnp.nan).astype(float_dtype())
+    reject(~np.asarray(allowed), name, "negative or non-finite", "each must be at least 0")
+    return array.astype(float_dtype())
+
+
+def support(value: Data, p: int) -> Int[np.ndarray, " k"]:
+    """The numbers of some of p columns, from those or from a mask."""
+    array = None if is_traced(value) else np.asarray(value)
+    if array is not None and array.dtype == bool and array.shape == (p,):
+        array = np.flatnonzero(array)
+    if (
+        array is None
+        or array.dtype.kind not in "iu"
+        or array.ndim > 1
+        or not array.size
+        or not ((array >= 0) & (array < p)).all()
+    ):
+        raise ValueError(
+            f"support must be a mask of the {p} columns, or numbers from 0 to {p - 1}; it must "
+            "name at least one, and not be traced."
+        )
+    return np.unique(array).astype(np.int32)
+
+
+def steps(solver: Any, optimizer: Any, max_steps: Any) -> Steps | None:
+    """The settings of the subgradient solver, or None for the default one."""
+    if choice(solver, "solver", ("auto", "subgradient")) == "subgradient":
+        return Steps(optimizer or DEFAULT_OPTIMIZER, count(max_steps, "max_steps", 1))
+    if optimizer is not None:
+        raise ValueError('optimizer is for solver="subgradient"; pass both, or neither.')
+    return None
 
 
 def devices(mesh: Any) -> Devices:

@@ -11,6 +11,7 @@ from jaxtyping import Array, Bool, Int
 from jaxnp._numerics.staging import repair_if
 
 _FAN_OUT = 128
+SHARED = "shared_by_batch"
 
 
 def block_size(item_size: int) -> int:
@@ -21,6 +22,11 @@ def block_size(item_size: int) -> int:
     """
     budget = 2**18 if jax.default_backend() == "cpu" else 2**25
     return max(2, budget // max(1, item_size))
+
+
+def shared_by_batch() -> Any:
+    """Marks work whose large arrays do not grow with a batch, so that batches can be large."""
+    return jax.named_scope(SHARED)
 
 
 def block_length(n: int, size: int) -> int:

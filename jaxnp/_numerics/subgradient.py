@@ -1,7 +1,7 @@
 """Minimising a convex function that has corners, by the steps of any Optax optimizer."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +14,11 @@ _MEMORY = 0.7  # the share of the average that a round inherits
 
 DEFAULT_OPTIMIZER = optax.adam(optax.exponential_decay(0.3, 2000, 0.3), b1=0.99)
 """For parameters that are scaled to be about 1 in size."""
+
+
+class Steps(NamedTuple):
+    optimizer: optax.GradientTransformation
+    max_steps: int
 
 
 def minimise(

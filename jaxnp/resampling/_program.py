@@ -15,6 +15,7 @@ from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal, jaxprs_in_params
 from jax.sharding import AbstractMesh, get_abstract_mesh, use_abstract_mesh
 from jaxtyping import Array
 
+from jaxnp._numerics.blocks import SHARED
 from jaxnp.resampling._fingerprint import describe, freeze
 
 Values = dict[int, Any]
@@ -247,6 +248,8 @@ def _hides_a_factorisation(equation: JaxprEqn) -> bool:
 
 def _nested_equations(equations: Iterable[JaxprEqn]) -> Iterator[JaxprEqn]:
     for equation in equations:
+        if SHARED in str(equation.source_info.name_stack):
+            continue
         yield equation
         for jaxpr in jaxprs_in_params(equation.params):
             yield from _nested_equations(jaxpr.eqns)

@@ -1,0 +1,125 @@
+"""The solution of least l1 norm."""
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float
+
+from jaxnp._inputs import Data
+from jaxnp._numerics import safe
+from jaxnp._numerics.staging import compiled, is_traced
+from jaxnp._numerics.wide import in_float64
+from jaxnp.sparse._lasso import newton
+from jaxnp.sparse._lasso.penalty import Penalty
+from jaxnp.sparse._lasso.problem import Problem, differentiable
+from jaxnp.sparse._linear import Design, LinearFit, linear_sample, without_single_response
+from jaxnp.tuning import warn_unless_converged
+
+_FEASIBLE = 1e-5  # the residual, relative to y, that rounding of the data can explain
+
+
+def basis_pursuit(x: Data, y: Data, *, weights: Data = None) -> "BasisPursuit":
+    """The coef of least l1 norm for which x @ coef = y. There is no intercept.
+
+    Terms that are no larger than the rounding of the data are exactly 0.
+
+    Args:
+        x: Shape `(n, p)`, with n or p at most 4,096.
+        y: Shape `(n,)`, or `(n, k)` for k separate problems.
+        weights: One for each row; 0 leaves a row out, and others count alike.
+
+    >>> basis_pursuit([[1, 0, 1], [0, 1, 1]], [2, 2]).coef.round(5).tolist()
+    [0.0, 0.0, 2.0]
+
+    Reference: Chen, Donoho and Saunders (1998), Atomic decomposition by basis pursuit.
+    """
+    design, frame = linear_sample(x, y, weights, False)
+    if min(design.x.shape) > newton.MOST_ROWS:
+        raise ValueError(
+            f"x has over {newton.MOST_ROWS:,} rows and columns, which is the limit; use lasso "
+            "with a small penalty and intercept=False."
+        )
+    *fields, residual = _fit(design)
+    if not is_traced(residual) and residual > _FEASIBLE:
+        raise ValueError(
+            f"no coefficients give y exactly: the residual is {residual:.2g} of its size. For "
+            "noisy data, use lasso."
+        )
+    fit = BasisPursuit(frame, *fields)
+    warn_unless_converged(fit.converged, "duality_gap")
+    return fit
+
+
+class BasisPursuit(LinearFit):
+    """What `basis_pursuit` returns.
+
+    Attributes:
+        duality_gap: A bound on how far the l1 norm is above its minimum.
+        converged: Whether the solver finished, and any traced input was valid and had a solution.
+    """
+
+    duality_gap: Float[Array, "*k"]
+    converged: Bool[Array, ""]
+
+
+def least_l1(
+    x: Float[Array, "p n"], y: Float[Array, " n"], costs: Float[Array, " p"]
+) -> tuple[newton.Optimum, Array]:
+    """The least sum of costs |coef| with coef @ x = y, and its relative residual. It needs float64.
+
+    It is the lasso, at a penalty that is lost in the rounding of y.
+    """
+    lengths, size = safe.norm(x, 1), safe.norm(y, 0)
+    slopes = safe.divide(costs, lengths)
+    strength = safe.divide(
+        1e-12,
+        jnp.exp(safe.divide(jnp.log(jnp.where(slopes > 0, slopes, 1)).sum(), (slopes > 0).sum())),
+    )
+    columns = newton.with_few_rows(
+        jnp.vstack([safe.divide(x, lengths[:, None]), safe.divide(y, size)])
+    )
+    theta, gap, converged = newton.minimise(
+        columns[:-1], columns[-1], Penalty(strength * slopes, 0 * slopes), 0 * slopes
+    )
+    coef = safe.divide(theta * size, lengths)
+    return newton.Optimum(coef, gap * size / strength, converged), safe.divide(
+        safe.norm(y - coef @ x, 0), size
+    )
+
+
+@compiled()
+def _fit(design: Design) -> tuple[Array, ...]:
+    rounding = max(8 * float(jnp.finfo(design.x.dtype).eps), 1e-9)
+
+    def solve(design: Design) -> tuple[Array, ...]:
+        # A row's scale does not change the problem.
+        rows = safe.divide(1.0, safe.norm(design.x, 0))
+        rows = jnp.where(rows > 0, rows, 1) * (design.w > 0) + design.fault
+        x = design.x * rows
+
+        def one(y: Array) -> tuple[Array, ...]:
+            (coef, gap, converged), residual = least_l1(x, y, jnp.ones(len(x)))
+            terms = jnp.abs(coef) * safe.norm(x, 1)
+            return (
+                jnp.where(terms > rounding * safe.norm(terms, 0), coef, 0),
+                gap,
+                converged,
+                residual,
+            )
+
+        return lax.map(one, design.y * rows)
+
+    coef, gap, converged, residuals = in_float64(solve, lax.stop_gradient(design))
+    feasible = residuals <= _FEASIBLE
+    coef = jnp.where(feasible[:, None], coef, jnp.nan)
+    # On the support, the solution moves as least squares does.
+    one = jnp.ones((), coef.dtype)
+    coef = differentiable(
+        Problem(design, None, one, one, False), jnp.full(1, 1e-30, coef.dtype), coef[None]
+    )[0]
+    return (
+        coef,
+        design.levels(coef),
+        without_single_response(gap, -1),
+        (converged & feasible).all(),
+        residuals.max(),
+    )

@@ -1,0 +1,139 @@
+"""Choosing the lasso's penalty by cross-validation on fixed folds."""
+
+import dataclasses
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxnp._numerics import order, safe
+from jaxnp._numerics.moments import sum_over_rows
+from jaxnp._numerics.scatter import window
+from jaxnp.sparse._lasso.batch import Batch
+from jaxnp.sparse._lasso.path import default_ratio
+from jaxnp.sparse._lasso.problem import Problem
+from jaxnp.sparse._lasso.routes import solve_batch
+from jaxnp.sparse._linear import Design
+
+_N_PENALTIES, _USUAL = 200, 100  # The usual ones reach the path's default ratio.
+_TOLERANCE = 3e-3  # A score needs fewer digits than coefficients do.
+_COSTLY = 128  # With more columns in use, the search stops once the score has clearly turned up.
+
+
+class Curve(NamedTuple):
+    shares: Float[Array, " c"]  # of the largest useful penalty
+    scores: Float[Array, " c"]  # infinite for penalties that were not tried
+    errors: Float[Array, " c"]
+    converged: Bool[Array, ""]
+
+    @property
+    def best(self) -> Int[Array, ""]:
+        return self.scores.argmin()
+
+    @property
+    def n_tried(self) -> Int[Array, ""]:
+        return (~jnp.isinf(self.scores)).sum()
+
+    @property
+    def simplest(self) -> Int[Array, ""]:
+        """The largest penalty within one standard error of the best."""
+        return (self.scores <= (self.scores + self.errors)[self.best]).argmax()
+
+
+def fixed_folds(design: Design, count: int) -> Int[Array, " n"]:
+    """Equal folds, dealt by a fixed shuffle of the ranks of y, whatever the order of the rows."""
+    live = design.w > 0
+    by_rank = order.argsort(jnp.where(live, lax.stop_gradient(design.y[0]), jnp.inf))
+    places = jnp.arange(len(live), dtype=np.int32)
+    draws = jax.vmap(
+        lambda i: jax.random.uniform(jax.random.fold_in(jax.random.key(0), i), dtype=np.float32)
+    )(places)
+    shuffled = by_rank[order.argsort(jnp.where(places < live.sum(), draws, 2))]
+    return jnp.zeros_like(places).at[shuffled].set(places % count)
+
+
+class _Search(NamedTuple):
+    scores: Float[Array, "folds c"]
+    theta: Float[Array, "folds k p"]  # at the last penalty tried
+    converged: Bool[Array, ""]
+    n_tried: Int[Array, ""]
+
+
+def cross_validate(problem: Problem, largest: Array, folds: Int[Array, " n"], count: int) -> Curve:
+    """Solve all folds together, a stretch of penalties at a time, for as long as that may pay."""
+    problem, largest = lax.stop_gradient((problem, largest))
+    design = problem.design
+    tolerance = jnp.maximum(problem.tolerance, _TOLERANCE if largest.dtype == np.float32 else 1e-5)
+    shares = default_ratio(problem) ** (
+        jnp.arange(_N_PENALTIES, dtype=largest.dtype) / (_USUAL - 1)
+    )
+    members = folds == jnp.arange(count)[:, None]
+    weights, stretch = members @ design.shares, _USUAL if len(design.x) <= 256 else 10
+
+    def training(member: Bool[Array, " n"]) -> tuple[Batch, Array]:
+        rest = dataclasses.replace(design, w=design.w * ~member)
+        return dataclasses.replace(problem, design=rest, tolerance=tolerance).scaled(
+            largest * shares, None
+        )
+
+    def score(batch: Batch, size: Array, means: Array, member: Array) -> tuple[Array, Array, Array]:
+        theta, _, converged = solve_batch(design.x, batch)
+        coef, y, level_shares = theta * batch.units[:, None], design.y / size, batch.level_shares[0]
+        levels = (y @ level_shares)[:, None] - (coef * means).sum(-1)
+
+        def squares(w: Array, x: Array, y: Array) -> Float[Array, "k c"]:
+            return (y[:, None] - coef @ x - levels[..., None]) ** 2 @ w
+
+        total = sum_over_rows(squares, member * design.shares, design.x, y, width=count * stretch)
+        return (
+            safe.divide((total * size**2).mean(0), member @ design.shares),
+            theta[:, -1],
+            converged.all(),
+        )
+
+    batches, sizes = jax.vmap(training)(members)
+    means = jnp.inner(batches.level_shares[:, 0], design.x)
+
+    def extend(old: _Search) -> _Search:
+        batch = batches._replace(
+            strengths=window(batches.strengths, old.n_tried, stretch), start=old.theta
+        )
+        scores, theta, converged = jax.vmap(score)(batch, sizes, means, members)
+        scores = lax.dynamic_update_slice_in_dim(old.scores, scores, old.n_tried, 1)
+        return _Search(scores, theta, old.converged & converged.all(), old.n_tried + stretch)
+
+    def summary(scores: Float[Array, "folds c"]) -> tuple[Array, Array]:
+        mean, share = weights @ scores, safe.divide(weights, (weights > 0).sum() - 1)
+        return mean, safe.norm(jnp.sqrt(share)[:, None] * (scores - mean), 0)
+
+    def unfinished(search: _Search) -> Array:
+        scores, last = search.scores, search.n_tried - 1
+        mean = jnp.where(jnp.arange(_N_PENALTIES) <= last, summary(scores)[0], jnp.inf)
+        best = mean.argmin()
+        rise, error = summary((scores[:, last] - scores[:, best])[:, None])
+        turned = (
+            (last - best >= 8)
+            & (rise[0] > error[0])
+            & ((search.theta != 0).sum(-1).mean() > _COSTLY)
+        )
+        falling = (
+            (mean[last] < 0.99 * mean[last - 10])
+            & (last < _N_PENALTIES - 1)
+            & (mean[last] > 1e-8 * mean[0])
+        )
+        return (last < 0) | jnp.where(last < _USUAL - 1, ~turned & ~jnp.isnan(mean[0]), falling)
+
+    start = _Search(
+        jnp.zeros((count, _N_PENALTIES), largest.dtype),
+        batches.start,
+        jnp.asarray(True),
+        jnp.asarray(0),
+    )
+    search = lax.while_loop(unfinished, extend, start)
+    tried, (mean, errors) = jnp.arange(_N_PENALTIES) < search.n_tried, summary(search.scores)
+    return Curve(
+        shares, jnp.where(tried, mean, jnp.inf), jnp.where(tried, errors, jnp.inf), search.converged
+    )

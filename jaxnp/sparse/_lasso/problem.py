@@ -1,0 +1,215 @@
+"""A lasso in the user's units, its solution, and that solution's derivative."""
+
+import functools
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Bool, Float
+
+from jaxnp import _inputs
+from jaxnp._inputs import AnyArray, Data
+from jaxnp._numerics import safe
+from jaxnp._numerics.blocks import block_size, map_blocks, shared_by_batch
+from jaxnp._numerics.krylov import solve_symmetric
+from jaxnp._numerics.staging import jvp_of_changed
+from jaxnp._numerics.wide import in_float64
+from jaxnp.sparse._lasso.batch import Batch
+from jaxnp.sparse._lasso.penalty import Penalty
+from jaxnp.sparse._lasso.routes import solve_batch
+from jaxnp.sparse._linear import Design, Frame, linear_sample
+
+Coefficients = Float[Array, "c k p"]
+"""For each of c penalties and k responses."""
+
+
+class Solution(NamedTuple):
+    coef: Coefficients
+    gap: Float[Array, "c k"]
+    converged: Bool[Array, "c k"]
+
+
+class Problem(eqx.Module):
+    design: Design
+    factors: Float[Array, " p"] | None
+    l1_ratio: Float[Array, ""]
+    tolerance: Float[Array, ""]
+    standardize: bool = eqx.field(static=True)
+
+    def column_sizes(self) -> tuple[Float[Array, " p"], Float[Array, " p"]]:
+        """The length of each column as the loss sees it, and the unit of its penalty."""
+        design = self.design
+
+        def sizes(x: Array, w: Array) -> tuple[Array, Array]:
+            w = w / w.sum()
+            squares, means = (x * x) @ w, x @ w
+            variances = squares - means**2
+            return safe.sqrt(squares), safe.sqrt(
+                jnp.where(variances < 1e-12 * squares, 0, variances)
+            )
+
+        with shared_by_batch():
+            lengths, spreads = map_blocks(
+                lambda x: in_float64(sizes, x, design.w), design.x, block_size(len(design.w))
+            )
+        lengths = spreads if design.intercept else lengths
+        return lengths, jnp.where(
+            spreads > 0, spreads, lengths
+        ) if self.standardize else jnp.ones_like(lengths)
+
+    def penalty(self, units: Float[Array, " p"]) -> Penalty:
+        """For a strength of 1, on the coefficients."""
+        factors = units if self.factors is None else self.factors * units
+        return Penalty(self.l1_ratio * factors, (1 - self.l1_ratio) * factors * units)
+
+    def pull(self, coef: Coefficients) -> Coefficients:
+        design = self.design
+        return jnp.inner(design.centred(design.y - coef @ design.x) * design.shares, design.x)
+
+    def balance(
+        self, loads: Coefficients, free: Bool[Array, "c k p"], bends: Array
+    ) -> Coefficients:
+        """The change of the free coefficients that offsets these changes of their pull."""
+        design, p = self.design, loads.shape[-1]
+        units = free * lax.stop_gradient(
+            safe.divide(1.0, safe.sqrt(self.column_sizes()[0] ** 2 + bends))
+        )
+
+        def curvature(columns: Float[Array, "p m"]) -> Array:
+            v = columns.T.reshape(free.shape)
+            image = jnp.inner(design.centred((v * units) @ design.x) * design.shares, design.x)
+            return ((image + bends * v * units) * units + (units == 0) * v).reshape(-1, p).T
+
+        right = (loads * units).reshape(-1, p).T
+        return (
+            solve_symmetric(curvature, right, 20 * min(design.x.shape) + 200).T.reshape(free.shape)
+            * units
+        )
+
+    def largest_useful(self) -> Float[Array, ""]:
+        """The least strength that leaves penalised coefficients 0, for an l1 ratio from 0.001."""
+        design = self.design
+        zero = jnp.zeros((1, len(design.y), len(design.x)), design.x.dtype)
+
+        def pull_after_free(problem: Problem, zero: Array) -> Array:
+            free = jnp.broadcast_to(problem.factors == 0, zero.shape)
+            return problem.pull(problem.balance(problem.pull(zero), free, zero))
+
+        pull = (
+            jnp.inner(design.centred(design.y) * design.shares, design.x)
+            if self.factors is None
+            else in_float64(pull_after_free, self, zero)
+        )
+        lengths, units = self.column_sizes()
+        factors = units if self.factors is None else units * self.factors
+        ratios = safe.divide(jnp.abs(pull), factors * (lengths > 0)).ravel()
+        largest = ratios[ratios.argmax()] / jnp.maximum(self.l1_ratio, 1e-3)
+        return jnp.where(largest == 0, 1, largest) + design.fault
+
+    def scaled(
+        self, strengths: Float[Array, " c"], start: Float[Array, "k p"] | None
+    ) -> tuple[Batch, Array]:
+        """The problem in units of 1, and the unit of each response."""
+        design, (lengths, units) = self.design, self.column_sizes()
+        y, w, k = design.centred(jnp.where(design.w > 0, design.y, 0)), design.shares, len(design.y)
+        size = safe.norm(y * jnp.sqrt(w), 1)[:, None]
+        size, inverse, (slopes, bends) = (
+            jnp.where(size > 0, size, 1),
+            safe.divide(1.0, lengths),
+            self.penalty(units),
+        )
+        w = w + 0 * (strengths.sum() + slopes.sum())
+
+        def each(values: Array) -> Array:
+            return jnp.broadcast_to(values, (k, *values.shape))
+
+        # The strengths carry the responses' unit, so that nothing overflows.
+        penalty = Penalty(each(slopes * inverse), bends * inverse * inverse * size)
+        theta = jnp.zeros_like(penalty.slopes) if start is None else start * lengths / size
+        fields = (
+            each(w),
+            each(w * design.intercept),
+            each(inverse),
+            penalty,
+            strengths / size,
+            theta,
+        )
+        return Batch(y / size, *fields, each(self.tolerance)), size
+
+    def solve(
+        self, strengths: Float[Array, " c"], start: Float[Array, "k p"] | None = None
+    ) -> Solution:
+        """At descending strengths, without a derivative."""
+        fixed, strengths, start = lax.stop_gradient((self, strengths, start))
+        batch, size = fixed.scaled(strengths, start)
+        theta, gap, converged = solve_batch(fixed.design.x, batch)
+        # At the penalty where a column enters, rounding must not let it in.
+        theta *= jnp.abs(theta) > fixed.tolerance / 3 * batch.penalties(batch.strengths).slopes
+        coef = theta.swapaxes(0, 1) * (batch.units * size) + 0 * batch.w[0].sum()
+        return Solution(coef, (gap * size**2).T, converged.T)
+
+
+def lasso_problem(
+    x: Data,
+    y: Data,
+    weights: Data,
+    l1_ratio: Data,
+    intercept: bool,
+    standardize: bool,
+    factors: Data,
+    tolerance: Data,
+) -> tuple[Problem, Frame]:
+    design, frame = linear_sample(x, y, weights, intercept)
+    l1_ratio = _inputs.probability(l1_ratio, "l1_ratio", closed=True)
+    if l1_ratio.ndim:
+        raise ValueError("l1_ratio must be one number; jax.vmap handles several.")
+    if factors is not None:
+        factors = _inputs.nonnegative(frame.origin.in_column_order(factors), "penalty_factors")
+        if len(factors) != len(design.x):
+            raise ValueError(
+                f"penalty_factors must have one entry for each of {len(design.x)} columns."
+            )
+    if tolerance is None:
+        tolerance = 1e-5 if design.x.dtype == np.float32 else 1e-9
+    fields: tuple[AnyArray | None, ...] = (
+        factors,
+        l1_ratio,
+        _inputs.positive_number(tolerance, "tolerance"),
+    )
+    return Problem(design, *fields, _inputs.flag(standardize, "standardize")), frame  # pyright: ignore[reportArgumentType]
+
+
+def differentiable(
+    problem: Problem, strengths: Float[Array, " c"], coef: Coefficients
+) -> Coefficients:
+    """A solution, with the derivative that keeps its signs and its conditions for an optimum."""
+    return in_float64(_differentiable, problem, strengths, coef)
+
+
+@jax.custom_jvp
+def _differentiable(problem: Problem, strengths: Array, coef: Coefficients) -> Coefficients:
+    return coef
+
+
+@functools.partial(_differentiable.defjvp, symbolic_zeros=True)
+def _(primals: tuple[Problem, Array, Array], tangents: Any) -> tuple[Array, Array]:
+    coef, signs = _differentiable(*primals), jnp.sign(primals[2])
+
+    def penalty_of(problem: Problem, strengths: Array) -> Penalty:
+        return Penalty(
+            *(
+                strengths[:, None, None] * part
+                for part in problem.penalty(problem.column_sizes()[1])
+            )
+        )
+
+    def imbalance(arguments: tuple[Problem, Array]) -> Array:
+        slopes, bends = penalty_of(*arguments)
+        return arguments[0].pull(coef) - slopes * signs - bends * coef
+
+    slopes, bends = penalty_of(*primals[:2])
+    loads = jvp_of_changed(imbalance, primals[:2], tangents[:2])
+    return coef, primals[0].balance(loads, (signs != 0) | (slopes == 0), bends)

@@ -1,0 +1,103 @@
+"""Which solver a batch of lassos gets, and in which precision."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float
+
+from jaxnp._numerics import safe
+from jaxnp._numerics.blocks import shared_by_batch
+from jaxnp._numerics.moments import lower_blocks, panels, sum_over_rows, symmetric
+from jaxnp._numerics.staging import repair_if
+from jaxnp._numerics.wide import in_float64
+from jaxnp.sparse._lasso import newton, proximal
+from jaxnp.sparse._lasso.batch import Batch, Solved
+from jaxnp.sparse._lasso.penalty import Penalty
+
+_SMALL = 2**16  # Designs with fewer entries cost no more in float64.
+
+
+def solve_batch(x: Float[Array, "p n"], batch: Batch) -> Solved:
+    """For members with the same weights. Nothing here is differentiated."""
+    p, n = x.shape
+    if p <= 256 and n > 2 * p:
+        return in_float64(lambda batch: _solve(*_compressed(x, batch)), batch)
+    with shared_by_batch():
+        return in_float64(_solve, x, batch) if p * n <= _SMALL else _solve(x, batch)
+
+
+def _compressed(x: Array, batch: Batch) -> tuple[Array, Batch]:
+    """The same problems on about as many rows as columns."""
+    p, w = len(x), batch.w[0]
+
+    def products_of(w: Array, x: Array, y: Array) -> list[list[Array]]:
+        parts = [x[panel].astype(w.dtype) for panel in panels(p)]
+        return lower_blocks([*parts, jnp.vstack([y, jnp.ones_like(y[:1])])], w)
+
+    sums = symmetric(sum_over_rows(products_of, w, x, batch.y, width=p))
+    products = sums[:-1, :-1] - batch.level_shares[0].sum() * jnp.outer(
+        sums[-1, :-1], sums[-1, :-1]
+    )
+    # A constant column has only rounding left.
+    kept = jnp.append(batch.units[0] > 0, jnp.ones(len(batch.y), bool))
+    rounding = 1e-15 * len(products) * jnp.diagonal(sums)[:-1] + 1e-300
+    factor = jnp.linalg.cholesky(products * (kept & kept[:, None]) + jnp.diag(rounding))
+    ones = jnp.ones_like(factor[p:])
+    return factor[:p], batch._replace(y=factor[p:], w=ones, level_shares=0 * ones)
+
+
+def _solve_alone(x: Array, batch: Batch) -> Solved:
+    solved = proximal.follow(x, batch)
+    if min(x.shape) > newton.MOST_ROWS:
+        return solved
+    stuck = ~solved.converged & jnp.isfinite(batch.w).all(1, keepdims=True)
+    return repair_if(
+        stuck.any(), lambda solved: in_float64(_finish, x, batch, solved, stuck), solved
+    )
+
+
+_solve = jax.custom_batching.custom_vmap(_solve_alone)
+
+
+@_solve.def_vmap
+def _(size: int, batched: Any, x: Array, batch: Batch) -> tuple[Solved, Solved]:
+    """Problems on the same columns become members of one batch."""
+    batch = jax.tree.map(
+        lambda a, has: a if has else jnp.broadcast_to(a, (size, *a.shape)), batch, batched[1]
+    )
+    if not batched[0]:
+        solved = _solve(x, jax.tree.map(lambda a: lax.collapse(a, 0, 2), batch))
+        solved = jax.tree.map(lambda a: a.reshape(size, -1, *a.shape[1:]), solved)
+    elif len(proximal.working_sizes(*x.shape[1:])) == 1:
+        solved = jax.vmap(_solve_alone)(x, batch)
+    else:  # A batch would pay for every size of working set.
+        solved = lax.map(lambda pair: _solve(*pair), (x, batch))
+    return solved, jax.tree.map(lambda _: True, solved)
+
+
+def _finish(x: Array, batch: Batch, solved: Solved, stuck: Array) -> Solved:
+    """Newton's method where the steps were too slow, or rounding too coarse."""
+
+    def finish(member: Batch, solved: Solved, stuck: Array) -> Solved:
+        columns = jnp.vstack([x * member.units[:, None], member.y])
+        columns = (columns - columns @ member.level_shares[:, None]) * safe.sqrt(member.w)
+        columns = newton.with_few_rows(columns)
+
+        def at(start: Array, one: tuple[Array, Solved, Array]) -> tuple[Array, Solved]:
+            strength, old, needed = one
+            penalty = Penalty(*(strength * part for part in member.penalty))
+            found = newton.minimise_sparse(
+                columns[:-1], columns[-1], penalty, start, member.tolerance, needed
+            )
+            better = needed & (found.converged | ~(old.gap < found.gap))
+            new = jax.tree.map(lambda a, b: jnp.where(better, a, b), Solved(*found), old)
+            return new.theta, new
+
+        return lax.scan(at, jnp.nan_to_num(solved.theta[0]), (member.strengths, solved, stuck))[1]
+
+    def if_stuck(one: tuple[Batch, Solved, Array]) -> Solved:
+        return repair_if(one[2].any(), lambda _: finish(*one), one[1])
+
+    return lax.map(if_stuck, (batch, solved, stuck))

@@ -1,0 +1,140 @@
+"""The input and the result of a linear regression."""
+
+import dataclasses
+
+import equinox as eqx
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float
+
+from jaxnp import _inputs
+from jaxnp._inputs import AnyArray, Data, Origin, Sample
+from jaxnp._inputs.responses import regression_sample
+from jaxnp._numerics.staging import compiled, is_traced
+
+
+class Frame(eqx.Module):
+    """Where a linear fit measures its columns and its responses from."""
+
+    origin: Origin
+    y_origin: Origin
+    intercept: bool = eqx.field(static=True)
+
+
+class Design(eqx.Module):
+    """Finite data, centred if there is an intercept. Invalid traced input makes `w` NaN."""
+
+    x: Float[Array, "p n"]
+    y: Float[Array, "k n"]
+    w: Float[Array, " n"]
+    intercept: bool = eqx.field(static=True)
+
+    @property
+    def shares(self) -> Float[Array, " n"]:
+        return self.w / self.w.sum()
+
+    @property
+    def fault(self) -> Float[Array, ""]:
+        """NaN if the input was invalid, else 0."""
+        return 0 * lax.stop_gradient(self.shares.sum())
+
+    def centred(self, values: Float[Array, "... n"]) -> Float[Array, "... n"]:
+        """Less their weighted mean, if there is an intercept."""
+        return values - (values @ self.shares)[..., None] if self.intercept else values
+
+    def levels(self, coef: Float[Array, "... k p"]) -> Float[Array, "... k"]:
+        """The best intercepts for these coefficients."""
+        levels = (
+            self.y @ self.shares - coef @ (self.x @ self.shares)
+            if self.intercept
+            else 0 * coef[..., 0]
+        )
+        return levels + self.fault
+
+
+def linear_sample(x: Data, y: Data, weights: Data, intercept: bool) -> tuple[Design, Frame]:
+    data, origin, y_origin = regression_sample(x, y, weights)
+    frame = Frame(origin, y_origin, _inputs.flag(intercept, "intercept"))
+    if weights is None and intercept and not is_traced(data):  # Nothing is left to check.
+        return Design(data.x, data.y, data.w, True), frame
+    return _prepared(data, frame, is_traced(x), is_traced(y))
+
+
+@compiled("x_traced", "y_traced")
+def _prepared(data: Sample, frame: Frame, x_traced: bool, y_traced: bool) -> tuple[Design, Frame]:
+    """Unlike `Sample.checked`, x depends on x alone, so that a batch of fits shares one copy."""
+
+    def prepare(values: Array, origin: Origin, traced: bool) -> tuple[Array, Origin]:
+        if frame.intercept and traced:
+            probe = lax.stop_gradient(values[:, :: data.size // 15 | 1])
+            middle = jnp.nan_to_num(jnp.mean(probe, 1, where=jnp.isfinite(probe)))
+            values, origin = values - middle[:, None], dataclasses.replace(origin, high=middle)
+        values = values if frame.intercept else origin.restore(values.T).T
+        return jnp.where(jnp.isfinite(values), values, 0), origin
+
+    x, origin = prepare(data.x, frame.origin, x_traced)
+    y, y_origin = prepare(data.y, frame.y_origin, y_traced)
+    w = jnp.where(data.checked()[1], data.w, jnp.nan)
+    return Design(x, y, w, frame.intercept), Frame(origin, y_origin, frame.intercept)
+
+
+def checked_radius(radius: Data, penalty: Data, design: Design) -> Float[AnyArray, ""]:
+    if not isinstance(penalty, str) or penalty != "cv":
+        raise ValueError("penalty and radius both set the shrinkage; give only one of them.")
+    if len(design.y) > 1:
+        raise ValueError(
+            f"with a radius, y must have one column, not {len(design.y)}; jax.vmap handles more."
+        )
+    return _inputs.positive_number(radius, "radius", or_zero=True)
+
+
+class LinearFit(eqx.Module):
+    """A fit whose value is `points @ coef.T + intercept`."""
+
+    _frame: Frame = eqx.field(repr=False)
+    _coef: Float[Array, "k p"] = eqx.field(repr=False)
+    _levels: Float[Array, " k"] = eqx.field(repr=False)
+
+    def __call__(self, points: Data) -> Float[Array, "..."]:
+        return predict(self._frame, self._coef, self._levels, points)
+
+    @property
+    def coef(self) -> Float[Array, "*k p"]:
+        """One for each column, and a row of them for each of several responses."""
+        return without_single_response(self._coef, -2)
+
+    @property
+    def intercept(self) -> Float[Array, "*k"]:
+        return intercepts(self._frame, self._coef, self._levels)
+
+
+def without_single_response(values: Array, axis: int) -> Array:
+    return values.squeeze(axis) if values.shape[axis] == 1 else values
+
+
+def predict(frame: Frame, coef: Float[Array, "... k p"], levels: Array, points: Data) -> Array:
+    queries, shape = frame.origin.centre(points)
+    return _predict(frame, coef, levels, queries, shape)
+
+
+@compiled("shape")
+def _predict(
+    frame: Frame,
+    coef: Array,
+    levels: Array,
+    queries: Float[AnyArray, "p m"],
+    shape: tuple[int, ...],
+) -> Array:
+    rows = jnp.asarray(queries).T
+    values = jnp.inner(rows if frame.intercept else frame.origin.restore(rows), coef) + levels
+    values = without_single_response(
+        frame.y_origin.restore(values) if frame.intercept else values, -1
+    )
+    return values.reshape(shape + values.shape[1:])
+
+
+@compiled()
+def intercepts(frame: Frame, coef: Float[Array, "... k p"], levels: Array) -> Array:
+    if frame.intercept:
+        levels = frame.y_origin.restore(levels - coef @ frame.origin.low - coef @ frame.origin.high)
+    return without_single_response(levels, -1)

@@ -1,0 +1,245 @@
+"""Ridge regression."""
+
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.scipy.linalg import cho_solve
+from jaxtyping import Array, Bool, Float
+
+from jaxnp import _inputs
+from jaxnp._bandwidth.search import near_an_end
+from jaxnp._inputs import AnyArray, Data
+from jaxnp._leakage import refuse_copied_rows
+from jaxnp._numerics import safe
+from jaxnp._numerics.blocks import block_size, map_blocks
+from jaxnp._numerics.descent import Method, descend, differentiable
+from jaxnp._numerics.spectral import RidgeSpectrum
+from jaxnp._numerics.staging import compiled, either
+from jaxnp._numerics.wide import in_float64
+from jaxnp.sparse._linear import Design, LinearFit, checked_radius, linear_sample
+from jaxnp.tuning import warn_unless_converged
+
+_MOST_SIDE = 10_000
+_NULL = 1e-13  # eigenvalues below this share of the largest are rounding
+_SEARCH = Method(forward=True, resolution=1e-12)
+
+
+def ridge(
+    x: Data,
+    y: Data,
+    *,
+    penalty: Data = "cv",
+    radius: Data = None,
+    intercept: bool = True,
+    weights: Data = None,
+) -> "Ridge":
+    """Minimise sum w (y - b - x @ coef)^2 + penalty * |coef|^2.
+
+    Args:
+        x: Shape `(n,)` or `(n, p)`, with n or p at most 10,000.
+        y: Shape `(n,)`, or `(n, k)` for k responses that share a penalty.
+        penalty: At least 0: scikit-learn's `alpha`, where 0 gives least squares of least norm. Or
+            "cv" to minimise `.cv_score()`.
+        radius: In place of a penalty, the most that the Euclidean norm of coef may be.
+        intercept: Whether there is a b, which is not penalised. Static.
+        weights: One for each row; 0 leaves a row out.
+
+    >>> fit = ridge([0, 1, 2], [0, 2, 4], radius=1)
+    >>> round(float(fit.coef[0]), 4), round(float(fit.penalty), 4)
+    (1.0, 2.0)
+    """
+    design, frame = linear_sample(x, y, weights, intercept)
+    if min(design.x.shape) > _MOST_SIDE:
+        raise ValueError(
+            f"x has over {_MOST_SIDE:,} rows and columns, which is the limit of a factorisation; "
+            "use lasso with l1_ratio=0."
+        )
+    if radius is not None:
+        penalty, radius = None, checked_radius(radius, penalty, design)
+    elif isinstance(penalty, str):
+        _inputs.choice(penalty, "penalty", ("cv",))
+        refuse_copied_rows(design)
+        penalty = None
+    else:
+        penalty = _inputs.positive_number(penalty, "penalty", or_zero=True)
+    coef, levels, *diagnostics = _fit(design, penalty, radius)
+    fit = Ridge(frame, coef, levels, design, *diagnostics)
+    warn_unless_converged(fit.converged)
+    return fit
+
+
+class Ridge(LinearFit):
+    """What `ridge` returns.
+
+    Attributes:
+        penalty: That given or chosen, or the one that has the same solution as the radius.
+        converged: False if the search for it failed, or traced input was invalid.
+        at_bound: Whether that search ended at an end of its range.
+        optimality_gap: The slope of the log of the score in the log of the penalty.
+    """
+
+    _design: Design = eqx.field(repr=False)
+    penalty: Float[Array, ""]
+    converged: Bool[Array, ""]
+    at_bound: Bool[Array, ""]
+    optimality_gap: Float[Array, ""]
+
+    def cv_score(self) -> Float[Array, ""]:
+        """The weighted mean squared leave-one-out residual, averaged over responses."""
+        refuse_copied_rows(self._design)
+        return _cv_score(self._design, self.penalty)
+
+
+class _Equations(eqx.Module):
+    """The normal equations on the shorter side of the design, for use within `in_float64`."""
+
+    design: Design
+
+    @property
+    def is_wide(self) -> bool:
+        return len(self.design.x) >= len(self.design.w)
+
+    def parts(self) -> tuple[Float[Array, "p n"], Float[Array, "k n"], Float[Array, "m m"]]:
+        """The centred columns and responses, and the matrix."""
+        design = self.design
+        x, y = design.centred(design.x), design.centred(design.y)
+        root = safe.sqrt(design.w)
+        return x, y, root[:, None] * (x.T @ x) * root if self.is_wide else x * design.w @ x.T
+
+    def inverse(self, matrix: Float[Array, "m m"], penalty: Array) -> Float[Array, "m m"]:
+        identity = jnp.eye(len(matrix))
+        shifted = matrix + penalty * identity
+        return either(
+            penalty < 1e3 * _NULL * matrix.trace(),
+            lambda: jnp.linalg.pinv(shifted, rtol=_NULL, hermitian=True),
+            lambda: cho_solve((jnp.linalg.cholesky(shifted), True), identity),
+        )
+
+    def coef(self, penalty: Array) -> Float[Array, "k p"]:
+        (x, y, matrix), w = self.parts(), self.design.w
+        inverse, root = self.inverse(matrix, penalty), safe.sqrt(w)
+        return (y * root @ inverse * root) @ x.T if self.is_wide else y * w @ x.T @ inverse
+
+    def score(self, penalty: Array) -> Float[Array, ""]:
+        (x, y, matrix), design = self.parts(), self.design
+        root, level = safe.sqrt(design.w), design.shares * design.intercept
+        if self.is_wide:  # One less the leverage is the penalty times this, with no cancellation.
+            size = matrix.trace()
+            constant = root * safe.sqrt(design.intercept / design.w.sum())
+            inverse = self.inverse(
+                matrix + size * jnp.outer(constant, constant),
+                jnp.maximum(penalty, 10 * _NULL * size),
+            )
+            errors = safe.divide(
+                y * root @ inverse, root * (jnp.diagonal(inverse) - level / (size + penalty))
+            )
+        else:
+            solved = self.inverse(matrix, penalty) @ x
+            errors = safe.divide(
+                y - (y * design.w @ x.T) @ solved, 1 - level - design.w * (x * solved).sum(0)
+            )
+        return (errors**2).mean(0) @ design.shares
+
+    def __call__(self, log_penalty: Float[Array, " 1"]) -> Float[Array, ""]:
+        return self.score(jnp.exp(log_penalty[0]))
+
+    def spectrum(self) -> RidgeSpectrum:
+        design = self.design
+        features = design.x.T
+        if self.is_wide:
+            x = design.centred(design.x) * (design.w > 0)
+            values, vectors = jnp.linalg.eigh(x.T @ x)
+            features = vectors * safe.sqrt(values)
+        spectrum = RidgeSpectrum.of(features, design.y.T, design.w, design.intercept)
+        kept = spectrum.values > _NULL * spectrum.values[-1]
+        return spectrum._replace(
+            components=spectrum.components * kept, loadings=spectrum.loadings * kept[:, None]
+        )
+
+
+def _by_score(equations: _Equations) -> tuple[Array, ...]:
+    fixed = lax.stop_gradient(equations)
+    spectrum, shares = fixed.spectrum(), fixed.design.shares
+    values = spectrum.values
+    most = jnp.where(values[-1] > 0, values[-1], 1)
+    least = jnp.where(values > _NULL * most, values, most).min()
+    grid = jnp.linspace(
+        jnp.log(1e5 * most), jnp.log(jnp.maximum(1e-6 * least, 10 * _NULL * most)), 64
+    )[:, None]
+
+    def score(log_penalty: Float[Array, " 1"]) -> Array:
+        return shares @ (spectrum.deletions(jnp.exp(log_penalty[0]))[0] ** 2).mean(1)
+
+    best = map_blocks(score, grid, 16 * block_size(spectrum.y.size)).argmin()
+    above, start, below = (grid[jnp.clip(best + k, 0, len(grid) - 1)] for k in (-1, 0, 1))
+    found = differentiable(
+        _SEARCH, equations, descend(_SEARCH, score, start, below, above), below, above
+    )
+    gap = lax.stop_gradient(safe.divide(found.gap, found.value))
+    return (
+        jnp.exp(found.point[0]),
+        found.converged,
+        near_an_end(found.point, grid[-1], grid[0])[0],
+        gap,
+    )
+
+
+@jax.custom_jvp
+def _by_radius(equations: _Equations, radius: Float[Array, ""]) -> Float[Array, ""]:
+    spectrum = equations.spectrum()
+    least = 1e-3 * _NULL * spectrum.values[-1] + 1e-300
+
+    def halve(_: Array, ends: tuple[Array, Array]) -> tuple[Array, Array]:
+        middle = jnp.sqrt(ends[0]) * jnp.sqrt(ends[1])
+        outside = spectrum.coef_norm(middle) > radius
+        return jnp.where(outside, middle, ends[0]), jnp.where(outside, ends[1], middle)
+
+    most = jnp.minimum(safe.norm(spectrum.loadings.ravel(), 0) / radius, 1e37)
+    penalty = lax.fori_loop(0, 60, halve, (least, most))[1]
+    return jnp.where(spectrum.coef_norm(least) <= radius, 0, penalty)
+
+
+@_by_radius.defjvp
+def _(primals: tuple[_Equations, Array], tangents: Any) -> tuple[Array, Array]:
+    penalty = _by_radius(*primals)
+
+    def excess(equations: _Equations, radius: Array, penalty: Array) -> Array:
+        return (equations.coef(penalty) ** 2).sum() - radius**2
+
+    change = jax.jvp(lambda *pair: excess(*pair, penalty), primals, tangents)[1]
+    return penalty, change * safe.divide(
+        1.0, -jax.grad(excess, 2)(*primals, penalty) * (penalty > 0)
+    )
+
+
+@compiled()
+def _fit(design: Design, penalty: AnyArray | None, radius: AnyArray | None) -> tuple[Array, ...]:
+    def solve(design: Design, penalty: Any, radius: Array | None) -> tuple[Array, ...]:
+        equations, diagnostics = (
+            _Equations(design),
+            [jnp.asarray(True), jnp.asarray(False), jnp.zeros(())],
+        )
+        if radius is not None:
+            penalty = _by_radius(equations, radius)
+        elif penalty is None:
+            penalty, *diagnostics = _by_score(equations)
+        coef = equations.coef(penalty) + design.fault
+        valid = jnp.isfinite(coef).all()
+        return (
+            coef,
+            design.levels(coef),
+            penalty,
+            diagnostics[0] & valid,
+            diagnostics[1] & valid,
+            diagnostics[2],
+        )
+
+    return in_float64(solve, design, penalty, radius)
+
+
+@compiled()
+def _cv_score(design: Design, penalty: Array) -> Float[Array, ""]:
+    return in_float64(_Equations.score, _Equations(design), penalty)

@@ -1,0 +1,98 @@
+"""Ridge, basis pursuit and the best subset."""
+
+import itertools
+
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import optimize
+from sklearn import datasets, linear_model
+
+from jaxnp import basis_pursuit, best_subset, ridge
+from tests import oracles
+from tests.oracles import R, assert_close
+
+pytestmark = pytest.mark.usefixtures("quick_compile")
+
+X = R(0).normal(size=(30, 50))
+Y = X[:, :3] @ [3, -2, 1] + R(1).normal(size=30) + 5
+W = R(2).uniform(0.5, 2, size=30)
+
+
+@pytest.mark.parametrize("p", [8, 50])
+def test_ridge_minimises_the_error_of_real_refits(p):
+    x = X[:, :p] + 2 * X[:, :1]
+
+    def score(log_penalty):
+        others = ~np.eye(30, dtype=bool)
+        fits = [
+            linear_model.Ridge(np.exp(log_penalty)).fit(x[k], Y[k], W[k]).predict(x[~k])[0]
+            for k in others
+        ]
+        return np.average((Y - fits) ** 2, weights=W)
+
+    fit = ridge(x, Y, weights=W)
+    at = np.log(float(fit.penalty))
+    assert_allclose(fit.cv_score(), score(at), rtol=1e-5)
+    assert score(at) < min(score(at - 0.02), score(at + 0.02))
+    assert_close(fit(x + 1), linear_model.Ridge(np.exp(at)).fit(x, Y, W).predict(x + 1), 1e-5)
+
+
+def test_ridge_within_a_radius():
+    def coef(penalty):
+        return X.T @ np.linalg.solve(X @ X.T + penalty * np.eye(30), Y)
+
+    radii = np.array([np.linalg.norm(coef(7)), 1e3])
+    fits = jax.jit(
+        jax.vmap(
+            lambda r: jax.jvp(lambda r: ridge(X, Y, radius=r, intercept=False).coef, (r,), (r / r,))
+        )
+    )
+    values, slopes = fits(radii)
+    assert_close(values, [coef(7), np.linalg.pinv(X) @ Y], 1e-5)
+    slope = oracles.slope(coef, 7) / oracles.slope(lambda p: np.linalg.norm(coef(p)), 7)
+    assert_close(slopes, [slope, 0 * slope], 1e-4)
+
+
+def test_basis_pursuit_equals_linear_programming():
+    x = X * R(3).lognormal(size=50)
+    best = optimize.linprog(np.ones(100), A_eq=np.c_[x, -x], b_eq=Y).x
+    fit = basis_pursuit(x, Y)
+    assert_close(fit.coef, best[:50] - best[50:], 1e-4)
+    assert np.count_nonzero(fit.coef) == 30
+    assert fit.duality_gap < 1e-5 * best.sum()
+    with pytest.raises(ValueError, match="no coefficients give y exactly"):
+        basis_pursuit(np.repeat(x[:15], 2, 0), Y)
+
+
+def test_basis_pursuit_has_its_threshold():
+    """With 30 rows and 50 columns, Donoho and Tanner's threshold is near 13 coefficients."""
+
+    def recovers(k, seed):
+        x, truth = R(seed).normal(size=(30, 50)), R(seed + 99).normal(size=50) * (np.arange(50) < k)
+        return ((np.asarray(basis_pursuit(x, x @ truth).coef) != 0) == (truth != 0)).all()
+
+    assert [np.mean([recovers(k, seed) for seed in range(10)]) for k in (5, 22)] == [1, 0]
+
+
+@pytest.mark.parametrize("k", [1, 4])
+def test_the_best_subset_by_trying_each(k):
+    x, y = datasets.load_diabetes(return_X_y=True, scaled=False)
+    x, w = np.c_[x, np.full(442, 0.7), x[:, 1]], R(0).uniform(size=442)
+
+    def fit(columns):
+        design = np.c_[x[:, columns], np.ones(442)]
+        coef = np.linalg.lstsq(design * w[:, None] ** 0.5, y * w**0.5)[0]
+        return np.average((y - design @ coef) ** 2, weights=w), design @ coef
+
+    error, fitted = min(map(fit, itertools.combinations(range(12), k)), key=lambda pair: pair[0])
+    found = best_subset(x, y, k, weights=w)
+    assert_allclose(found.mean_squared_error, error, rtol=1e-6)
+    assert_close(found(x), fitted, 1e-5)
+    assert found.support.sum() == np.count_nonzero(found.coef) == k
+
+
+def test_too_many_subsets_are_refused():
+    with pytest.raises(ValueError, match="limit for that k is 20,000,000"):
+        best_subset(X, Y, 10)
