@@ -112,8 +112,15 @@ def _transpose(cotangents: Sequence[Any], *arguments: Any, body: ClosedJaxpr) ->
     return [next(found) if is_linear else None for is_linear in linear]
 
 
-_wide = Primitive("in_float64")
-_wide.multiple_results = True
+class _Wide(Primitive):
+    multiple_results = True
+
+    def is_high(self, *_: Any, **__: Any) -> bool:
+        """Newer JAX would expand the body before lowering. `_lower` does that, in float64."""
+        return False
+
+
+_wide = _Wide("in_float64")
 _wide.def_impl(lambda *arguments, body: _run(body, *arguments))
 _wide.def_abstract_eval(lambda *_, body: body.out_avals)
 mlir.register_lowering(_wide, _lower)

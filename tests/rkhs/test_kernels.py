@@ -65,7 +65,7 @@ def test_gradients_at_tied_points():
 
 
 def test_timestamps_and_durations():
-    times = np.datetime64("2027-01-02T00:00:00") + np.arange(5)
+    times = np.datetime64("2027-01-02T00:00:00") + np.arange(5).astype("m8[s]")
     expected = peers.RBF(60)(np.arange(5.0)[:, None])
     assert_close(gram(RBF(np.timedelta64(1, "m")), times), expected, 1e-6)
 
