@@ -12,7 +12,7 @@ from jaxnp._numerics import safe
 
 Vector = Float[Array, " q"]
 
-_MOST_STEPS = 80
+_MOST_STEPS, _MOST_SETTLINGS = 80, 8
 _RIDGE = 1e-14
 
 
@@ -34,7 +34,12 @@ def violation(pull: Array, x: Array, low: Array, high: Array, balanced: bool) ->
 
 
 def most_violating(
-    pull: Array, x: Array, low: Array, high: Array, kept: Bool[Array, " n"], size: int
+    pull: Array,
+    x: Array,
+    low: Array | float,
+    high: Array | float,
+    kept: Bool[Array, " n"],
+    size: int,
 ) -> Array:
     """A block to solve next: the `kept` entries, and those that most want to rise or to fall."""
     rising, falling = x < high, x > low
@@ -66,7 +71,7 @@ def by_pairs(program: Program, tolerance: Array, max_steps: int) -> tuple[Vector
         step = jnp.clip(rises[j] / bends[j], 0, jnp.minimum(*room))
         x = jnp.where(places == i, jnp.where(step == room[0], high, x + step), x)
         x = jnp.where(places == j, jnp.where(step == room[1], low, x - step), x)
-        return x, pull - step * (curvature[i] - curvature[j]), rises[j], count + 1
+        return x, pull - step * (curvature[i] - curvature[j]), rises.max(), count + 1
 
     def single(state: tuple[Array, ...]) -> tuple[Array, ...]:
         x, pull, _, count = state
@@ -79,7 +84,7 @@ def by_pairs(program: Program, tolerance: Array, max_steps: int) -> tuple[Vector
     def unfinished(state: tuple[Array, ...]) -> Array:
         return (state[2] > tolerance) & (state[3] < max_steps)
 
-    state = start, pull, jnp.asarray(jnp.inf), 0
+    state = start, pull, jnp.asarray(jnp.inf), jnp.asarray(0)
     x, _, urge, _ = lax.while_loop(unfinished, single if excess is None else pair, state)
     return x, urge <= tolerance
 
@@ -148,14 +153,23 @@ def by_interior_point(program: Program, size: Array) -> Vector:
 
     half = jnp.full((2, q), 0.5)
     steepest = jnp.abs(slope(half[0], jnp.zeros(()))).max() + size / q + 1e-300
-    first = _Point(half, 2 * half * steepest, jnp.zeros(()))
-    slacks, prices, level = lax.while_loop(unfinished, step, (first, jnp.ones(()), 0))[0]
+    first = _Point(half, 2 * half * steepest, jnp.zeros(())), jnp.ones(()), jnp.asarray(0)
+    slacks, prices, level = lax.while_loop(unfinished, step, first)[0]
 
     # Entries whose price outweighs their slack go to the bound, and the others make up for it.
     bound = slacks * width * jnp.abs(jnp.where(width > 0, pull, 0)).max() < prices
     t, free = jnp.where(bound[0], 0, jnp.where(bound[1], 1, slacks[0])), ~bound.any(0)
     damping = (prices / slacks).sum(0) + 1e-12 * jnp.diagonal(matrix) / slacks.prod(0)
-    solve = newton(jnp.where(free, damping, 1e30 * steepest))
-    t += free * solve(-free.astype(t.dtype) * slope(t, level), total - edge @ t)[0]
-    t = jnp.where(((t >= 0) & (t <= 1)).all(), t, slacks[0])
+
+    def settle(state: tuple[Array, ...]) -> tuple[Array, ...]:
+        """With ties, an entry can have neither price nor slack. If it overshoots, it is bound."""
+        t, free, _, count = state
+        solve = newton(jnp.where(free, damping, 1e30 * steepest))
+        t += free * solve(-free.astype(t.dtype) * slope(t, level), total - edge @ t)[0]
+        inside = (t >= 0) & (t <= 1)
+        return jnp.clip(t, 0, 1), free & inside, inside.all(), count + 1
+
+    state = t, free, jnp.asarray(False), jnp.asarray(0)
+    t, _, settled, _ = lax.while_loop(lambda s: ~s[2] & (s[3] < _MOST_SETTLINGS), settle, state)
+    t = jnp.where(settled & (jnp.abs(total - edge @ t) <= 1e-9 * edge.sum()), t, slacks[0])
     return jnp.where(t >= 1, high, low + width * t)

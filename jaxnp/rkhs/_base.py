@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxnp import _inputs
+from jaxnp import _inputs, kernels
 from jaxnp._inputs import AnyArray, Data
 
 Columns = Float[Array, "d _"]
@@ -77,7 +77,7 @@ class Tiled(Kernel):
 
 
 def as_kernel(value: Any) -> Kernel:
-    if isinstance(value, type) or not callable(value):
+    if isinstance(value, type | kernels.Kernel) or not callable(value):
         raise ValueError(
             "kernel must be one such as jaxnp.rkhs.RBF(1.0), or a JAX function of two points, not "
             f"{value!r}."
@@ -95,7 +95,7 @@ class Custom(Kernel):
     Wherever a kernel is expected, a plain function is wrapped in this.
     """
 
-    function: Callable[[Array, Array], Array]
+    function: Callable[[Array, Array], Any]
 
     def __call__(self, a: Float[Array, " d"], b: Float[Array, " d"]) -> Float[Array, ""]:
         return self.function(a, b)

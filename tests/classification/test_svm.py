@@ -8,7 +8,7 @@ from sklearn import datasets, preprocessing
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
 
-from jaxnp import bootstrap, svm
+from jaxnp import bootstrap, kernels, svm
 from jaxnp.rkhs import RBF, Linear
 from tests import oracles
 from tests.oracles import R, assert_close
@@ -58,6 +58,25 @@ def test_the_margin_conditions_hold_beyond_one_block(intercept):
     assert not intercept or abs(dual @ signs) < 1e-4
     bound = dual.mean() - 1e-5 * coef @ matrix @ coef
     assert_allclose(objective(fit, x, signs, matrix), bound, rtol=3e-6)
+
+
+def test_a_rare_class_beyond_one_block():
+    """The kernel is nearly of low rank, so the best pair to move can have a tiny violation."""
+    x = R(0).normal(size=(1500, 2))
+    signs = np.sign(x[:, 1] + R(3).normal(size=1500) - 2.7)
+    fit = svm(x, signs, kernel=RBF(1.7), penalty=1 / 3000)
+    assert_close(fit(x), peer(1.7).fit(x, signs).decision_function(x), 1e-3)
+
+
+@pytest.mark.parametrize(("rounded", "c"), [(False, 100), (True, 1)])
+def test_classes_of_very_unequal_sizes(rounded, c):
+    """One pair has nearly all the rows. With ties, others have rows barely within their bounds."""
+    x = R(2).normal(size=(120, 2))
+    labels = np.r_[2, 2, 3, 3, 4, 4, (x.prod(1) + R(9).normal(size=120) > 0)[6:]]
+    x, scale = (x.round(), 2) if rounded else (x, 0.2)
+    fit = svm(x, labels, kernel=RBF(scale), penalty=1 / (240 * c))
+    theirs = peer(scale, C=c, decision_function_shape="ovo").fit(x, labels)
+    assert_close(fit.pairwise(x), -theirs.decision_function(x), 1e-3)
 
 
 def test_several_classes_with_text_labels_and_weights():
@@ -167,6 +186,8 @@ def test_the_bootstrap():
         ({"penalty": 0}, "penalty must be positive"),
         ({"loss": "square"}, "loss must be one of"),
         ({"kernel": RBF("cv")}, "only kernel_ridge"),
+        ({"kernel": kernels.Gaussian()}, "such as jaxnp.rkhs.RBF"),
+        ({"kernel": lambda a, b: (a @ b) ** 0.5}, "finite and positive definite"),
         ({"optimizer": optax.sgd(1)}, 'solver="subgradient"'),
         ({"x": np.zeros(5000), "labels": np.arange(5000) % 2, "solver": "subgradient"}, "4,096"),
     ],

@@ -88,11 +88,12 @@ def svm(
     if tolerance is None:
         tolerance = 1e-3 if steps else 1e-6 if gram.narrow else 1e-10
     tolerance = _inputs.positive_number(tolerance, "tolerance")
-    fit = SupportVectorMachine(
-        origin, found, *_fit(data, gram, penalty, tolerance, loss, intercept, steps)
-    )
+    solved, *diagnostics = _fit(data, gram, penalty, tolerance, loss, intercept, steps)
+    fit = SupportVectorMachine(solved, found, origin, *diagnostics)
     if not is_traced(fit.duality_gap) and jnp.isnan(fit.duality_gap).any():
-        raise ValueError("kernel is not finite on x; rescale x, or change the kernel.")
+        raise ValueError(
+            "kernel must be finite and positive definite on x; rescale x, or change it."
+        )
     warn_unless_converged(fit.converged, "duality_gap")
     return fit
 
@@ -148,9 +149,9 @@ class SupportVectorMachine(Classifier, KernelMachine):
         converged: Whether the gap met the tolerance, and any traced input was valid.
     """
 
-    origin: Origin
-    _classes: Classes
     _expansion: Pairs = eqx.field(repr=False)
+    _classes: Classes
+    origin: Origin
     objective: Float[Array, "*pairs"]
     duality_gap: Float[Array, "*pairs"]
     converged: Bool[Array, ""]

@@ -21,7 +21,7 @@ def solve_hinge(problem: Binary, tolerance: Array, n_rows: int) -> Found:
     """`n_rows` is about how many rows have a cost."""
     gram, x, signs, n = problem.gram, problem.x, problem.signs, len(problem.signs)
     on_cpu = jax.default_backend() == "cpu"
-    size = min(n, _BLOCK, n_rows // 64 * 64 + 64)
+    size = n if n <= _PAIRS_FROM else min(n, _BLOCK, n_rows // 64 * 64 + 64)
     (low, high), lengths = _box(problem), jnp.sqrt(gram.diagonal(x))
 
     def judged(coef: Vector, sums: Vector) -> Found:
@@ -88,7 +88,8 @@ def on_the_margin(problem: Binary, dual: Vector, sums: Vector) -> tuple[Bool[Arr
     free, places = rising & falling, jnp.arange(len(dual))
     ends = (places == jnp.where(rising, pull, -jnp.inf).argmax()) & rising
     ends |= (places == jnp.where(falling, pull, jnp.inf).argmin()) & falling
-    chosen = jnp.where(free.any(), free, ends).astype(dual.dtype)
+    # A row that is barely between its bounds need not be on the margin.
+    chosen = jnp.where(free.any(), free * jnp.minimum(dual - low, high - dual), ends)
     return free, safe.divide(chosen, chosen.sum()) * problem.intercept
 
 

@@ -51,10 +51,9 @@ class Pairs(Expansion):
             return found, jnp.where((urges < 1) & (urges > 1 - 1e-7), 1 - 1e-7, urges)
 
         found, urges = lax.map(solve, self._sides)
-        solved = self.holding(
-            Solution(found.coef.T, found.offset), valid & jnp.isfinite(found.gap).all()
-        )
-        unit = 2 * fixed.penalty
+        valid &= jnp.isfinite(found.relative_gap).all()
+        solved = self.holding(Solution(found.coef.T, found.offset), valid)
+        unit = jnp.where(valid, 2 * fixed.penalty, jnp.nan)
         return (
             dataclasses.replace(solved, urges=urges),
             unit * found.value,
