@@ -152,6 +152,9 @@ def _with_explicit_closures(kernel: Kernel, d: int) -> Kernel:
     """Derivative rules see only leaves, so a function's traced constants have to become some."""
 
     def explicit(node: Any) -> Any:
+        if isinstance(node, Features) and node.kernel is not None:
+            width = jax.eval_shape(lambda a: jnp.ravel(node.function(a)), jnp.zeros(d)).size
+            node = Features(node.function, _with_explicit_closures(node.kernel, width))
         if not isinstance(node, Custom | Features) or isinstance(node.function, eqx.Module):
             return node
         with jax.enable_x64(True):
