@@ -104,6 +104,14 @@ def test_many_rows_find_a_signal_too_fine_for_the_descents_rows():
     assert np.mean((fit.fitted() - np.sin(150 * x)) ** 2) < 0.35  # A flat fit has 0.5.
 
 
+def test_isolated_rows_do_not_trap_the_search_at_a_tiny_penalty():
+    z = R(0).normal(size=1100)
+    x, y = np.exp(2 * z), np.sin(2 * z) + 0.3 * R(1).normal(size=1100)
+    fit = kernel_ridge(x, y)
+    matrix = hat(x, x, float(fit.kernel.scale), float(fit.penalty))
+    assert np.mean(((y - matrix @ y) / (1 - matrix.diagonal())) ** 2) < 0.13  # The trap has 0.41.
+
+
 def test_conjugate_gradients_equal_the_factorisation():
     x = R(0).normal(size=(2100, 5))
     y, w = np.sin(x[:, 0]) + 0.1 * R(1).normal(size=2100), R(2).integers(3, size=2100)
@@ -159,7 +167,9 @@ def test_a_network_trains_through_the_fit():
 
 def test_a_function_may_close_over_what_is_differentiated():
     def value(scale):
-        kernel = lambda a, b: jnp.exp(-((a - b) @ (a - b)) / (2 * scale**2))  # noqa: E731
+        kernel = Features(
+            lambda a: a / scale**0.5, lambda a, b: jnp.exp(-((a - b) @ (a - b)) / (2 * scale))
+        )
         return kernel_ridge(X, Y, kernel=kernel, penalty=0.1)(POINTS[0])
 
     expected = oracles.slope(lambda scale: hat(X, POINTS[:1], scale, 0.1)[0] @ Y, 0.4)

@@ -112,7 +112,11 @@ def choose(problem: Exact, tunes_penalty: bool, n_centres: int | None) -> tuple[
     method = Method(
         resolution=1e-7 if problem.gram.narrow else 1e-11, least_gain=_least_gain(size, n_rules * d)
     )
-    found = minimise(method, criterion.on_rows(size), start.logs, low, high)
+    logs = start.logs
+    if tunes_penalty and n > rank:
+        fixed, given = lax.stop_gradient((criterion.on_rows(size), start.logs))
+        logs = lax.cond(start.reliable, lambda: given, lambda: _raise_penalty(fixed, given))
+    found = minimise(method, criterion.on_rows(size), logs, low, high)
     logs = found.point
     if approximate:
         rescaled = _rescale(many, start, lax.stop_gradient(logs), rank, n_centres is not None)
@@ -120,6 +124,12 @@ def choose(problem: Exact, tunes_penalty: bool, n_centres: int | None) -> tuple[
     at_bound = (near_an_end(logs, low, high) & (low < high)).any()
     gap = lax.stop_gradient(found.gap / found.value)
     return criterion.at(logs), TuneResult(logs, found.value, found.converged, at_bound, gap)
+
+
+def _raise_penalty(criterion: _Criterion, logs: Float[Array, " p"]) -> Float[Array, " p"]:
+    """Features that miss isolated rows can favour a tiny penalty, among false minima."""
+    trials = jnp.tile(logs, (4, 1)).at[:, -1].add(3.0 * jnp.arange(4))
+    return trials[_first_best(lax.map(criterion, trials))]
 
 
 def _least_gain(n: int, n_scales: int) -> float:
