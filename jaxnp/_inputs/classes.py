@@ -96,6 +96,7 @@ def indicators(
         np.array([is_missing(v) for v in column]) if column.dtype == object else column != column
     )
     live = np.ones(len(column), bool) if w is None else ~missing if is_traced(w) else w > 0
+    live = np.asarray(live)
     reject(missing & live, "labels", "missing", "drop those rows, or give them weight 0")
     present = _typed(column[~missing])
     if declared is None:

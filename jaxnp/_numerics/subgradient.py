@@ -21,7 +21,7 @@ def minimise(
     start: Any,
     judge: Callable[[Any, Any], tuple[Float[Array, ""], Any]],
     optimizer: optax.GradientTransformation,
-    tolerance: float,
+    tolerance: Array | float,
     max_steps: int,
 ) -> tuple[Float[Array, ""], Any]:
     """Step until `judge` is content, and return its best verdict.

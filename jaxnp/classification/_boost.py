@@ -57,7 +57,7 @@ def boost(
     data, origin, found = dictionary_sample(dictionary, labels, weights, classes)
     radius, loss = _inputs.positive_number(radius, "radius"), _inputs.choice(loss, "loss", SMOOTH)
     signed = _inputs.choice(constraint, "constraint", ("l1", "simplex")) == "l1"
-    fit = Boost(origin, found, *_fit(data, origin, radius, loss, signed))
+    fit = Boost(found, origin, *_fit(data, origin, radius, loss, signed))
     warn_unless_converged(fit.converged, "duality_gap")
     return fit
 

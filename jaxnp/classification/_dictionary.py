@@ -31,8 +31,8 @@ def margins_of(
 class Combination(Classifier):
     """Call it on the dictionary's values at new points, for their sum with weights `coef`."""
 
-    origin: Origin = eqx.field(repr=False)
     _classes: Classes
+    origin: Origin = eqx.field(repr=False)
     coef: Float[Array, " p"]
 
     def __call__(self, points: Data) -> Float[Array, "..."]:

@@ -34,7 +34,7 @@ def minimize_empirical_risk(
     """
     data, origin, found = dictionary_sample(dictionary, labels, weights, classes)
     loss = _inputs.choice(loss, "loss", ("zero_one", *CONVEX))
-    return EmpiricalRiskMinimizer(origin, found, *_fit(data, origin, loss))
+    return EmpiricalRiskMinimizer(found, origin, *_fit(data, origin, loss))
 
 
 class EmpiricalRiskMinimizer(Combination):

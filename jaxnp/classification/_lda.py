@@ -41,7 +41,7 @@ def lda(
             f"{_MOST_COLUMNS:,}; use svm with kernel=jaxnp.rkhs.Linear()."
         )
     priors = None if priors is None else _inputs.class_priors(priors, len(data.y))
-    return LinearDiscriminant(origin, found, *_fit(data, priors))
+    return LinearDiscriminant(found, origin, *_fit(data, priors))
 
 
 class LinearDiscriminant(ProbabilisticClassifier):
@@ -53,8 +53,8 @@ class LinearDiscriminant(ProbabilisticClassifier):
         converged: False if traced input was invalid.
     """
 
-    origin: Origin
     _classes: Classes
+    origin: Origin
     priors: Float[Array, " k"]
     covariance: Float[Array, "d d"] = eqx.field(repr=False)
     converged: Bool[Array, ""]

@@ -70,7 +70,7 @@ def kernel_classifier(
         2,
     ):
         data, origin, y_origin, kernels = kernel_sample(x, responses, weights, None, kernel)
-        if not categorical(kernels):
+        if y_origin is not None and not categorical(kernels):
             refuse_copied_rows(data)
             h, diagnostics = _common_bandwidth(data, origin, y_origin, kernels)
             warn_unless_converged(diagnostics["converged"])
@@ -89,10 +89,14 @@ def _common_bandwidth(
     spreads = safe.norm((x - x @ shares[:, None]) * safe.sqrt(shares), 1)
     unit = jnp.where(spreads > 0, spreads, 1) * gaussian_equivalent(kernels)
     few = Sample(data.x[:, rows], data.y[:, rows], data.w[rows] * used)
-    fields = {"converged": valid, "at_bound": valid, "optimality_gap": jnp.zeros(())}
-    score = _Score(
-        LocalPolynomial(few, origin, kernels, "exact", unit, **fields, y_origin=y_origin, degree=0)
-    )
+    fields: dict[str, Any] = {
+        "data": few,
+        "origin": origin,
+        "y_origin": y_origin,
+        "kernels": kernels,
+    }
+    fields |= {"converged": valid, "at_bound": valid, "optimality_gap": jnp.zeros(())}
+    score = _Score(LocalPolynomial(**fields, method="exact", bandwidth=unit, degree=0))
     grid = jnp.linspace(jnp.log(10), jnp.log(0.02), 20)[:, None]
     best = lax.map(lax.stop_gradient(score), grid).argmin()
     above, start, below = (grid[jnp.clip(best + k, 0, len(grid) - 1)] for k in (-1, 0, 1))

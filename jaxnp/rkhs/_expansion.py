@@ -101,7 +101,7 @@ def evaluate(expansion: Expansion, queries: Float[AnyArray, "d m"]) -> Float[Arr
 class KernelMachine(eqx.Module):
     """A fit of the form f = sum_i dual_coef_i k(x_i, .) + intercept."""
 
-    _expansion: eqx.AbstractVar[Expansion]
+    _expansion: eqx.AbstractVar[Any]  # each fit has its own kind of `Expansion`
 
     @property
     def kernel(self) -> Kernel:

@@ -78,12 +78,18 @@ class RBF(Stationary):
             `kernel_ridge` "cv" to tune one for each column.
     """
 
+    def __init__(self, scale: Data = 1.0) -> None:
+        super().__init__(scale)  # Type checkers would infer another signature from the field.
+
     def _of_squares(self, squares: Array) -> Array:
         return jnp.exp(-0.5 * squares)
 
 
 class Laplace(Stationary):
     """exp(-r), where r = |(a - b) / scale| is Euclidean. `scale` is as in `RBF`."""
+
+    def __init__(self, scale: Data = 1.0) -> None:
+        super().__init__(scale)
 
     def _of_squares(self, squares: Array) -> Array:
         return jnp.exp(-safe.sqrt(squares))

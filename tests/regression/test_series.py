@@ -176,7 +176,10 @@ def test_bad_arguments_are_named(arguments, message):
 def test_many_rows_get_the_exact_count_and_coefficients(basis):
     """The second design crowds the cells that stand in for the rows."""
     w = R(1).uniform(0.5, 2, size=9000)
-    for x in R(2).beta(2, 1.5, size=9000), np.r_[R(2).uniform(0.499, 0.501, 3000), (w[:6000] - 0.5) / 1.5]:
+    for x in (
+        R(2).beta(2, 1.5, size=9000),
+        np.r_[R(2).uniform(0.499, 0.501, 3000), (w[:6000] - 0.5) / 1.5],
+    ):
         y = np.sin(14 * x) + 0.3 * R(3).normal(size=9000)
         y += 0.2 * np.sin(9 * np.pi * x) * (abs(x - 0.5) < 0.2)
         q, r = np.linalg.qr(terms(basis, x, 18) * w[:, None] ** 0.5)

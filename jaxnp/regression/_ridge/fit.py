@@ -87,7 +87,7 @@ def kernel_ridge(
             "finite and positive definite."
         )
     warn_unless_converged(diagnostics[0])
-    return KernelRidge(data, origin, y_origin, solved, *diagnostics)
+    return KernelRidge(solved, data, origin, y_origin, *diagnostics)
 
 
 def _centre_count(method: str, n_centers: int, n: int) -> int | None:
@@ -132,7 +132,8 @@ def _fit(
         )
     if n_centres:
         centres, used = spread_rows(clean.w > 0, n_centres)
-        problem = Nystrom(**vars(problem) | {"x": clean.x[:, centres]}, rows=clean.x, used=used)
+        fields: dict[str, Any] = vars(problem) | {"x": clean.x[:, centres]}
+        problem = Nystrom(**fields, rows=clean.x, used=used)
     solved, finished = in_float64(Ridge.solved, problem, valid)
     return solved, solved.is_finite, converged & finished & solved.is_finite, at_bound, gap
 
@@ -146,10 +147,10 @@ class KernelRidge(LinearSmoother, KernelMachine):
         optimality_gap: The largest slope of the log of the score in the log of a tuned parameter.
     """
 
+    _expansion: Ridge = eqx.field(repr=False)
     data: Sample
     origin: Origin
     y_origin: Origin
-    _expansion: Ridge = eqx.field(repr=False)
     converged: Bool[Array, ""]
     at_bound: Bool[Array, ""]
     optimality_gap: Float[Array, ""]
