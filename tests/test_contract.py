@@ -73,7 +73,7 @@ pytestmark = pytest.mark.usefixtures("quick_compile")
 
 
 def inside(name, values):
-    return abs(values) if name in FROM_ZERO else values
+    return abs(values - 0.05) if name in FROM_ZERO else values
 
 
 def fit_of(name, x, y, w, h):

@@ -10,6 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from jaxnp import ecdf, quantile
 
+pytestmark = pytest.mark.usefixtures("quick_compile")
+
 R = np.random.default_rng
 X = np.round(R(0).normal(size=200), 2)
 LEVELS = np.arange(65) / 64

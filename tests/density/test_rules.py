@@ -34,11 +34,11 @@ def sheather_jones(x, mirror=False):
     ("rule", "expected", "digits"),
     [("silverman", 0.3348, 4), ("scott", 0.3943, 4), ("plugin", 0.140, 3), ("cv", 0.103, 3)],
 )
-def test_old_faithful_matches_r(rule, expected, digits):
+def test_old_faithful_matches_r(rule, expected, digits, quick_compile):
     assert round(float(bandwidth(ERUPTIONS, rule)), digits) == expected
 
 
-def test_rules_solve_their_equations():
+def test_rules_solve_their_equations(quick_compile):
     x = R(0).gamma(3, size=272)
 
     def likelihood(h):
@@ -55,7 +55,7 @@ def test_rules_solve_their_equations():
 
 
 @pytest.mark.parametrize("rule", RULES)
-def test_rules_follow_the_units_and_name_a_constant_column(rule):
+def test_rules_follow_the_units_and_name_a_constant_column(rule, quick_compile):
     for unit in (1e-9, 1e-3, 86400, 1e9):
         assert_close(
             bandwidth((ERUPTIONS + 1e4) * unit, rule) / unit, bandwidth(ERUPTIONS, rule), 2e-4
@@ -65,7 +65,7 @@ def test_rules_follow_the_units_and_name_a_constant_column(rule):
 
 
 @pytest.mark.parametrize("rule", RULES[:3])
-def test_rounding_does_not_collapse_a_rule(rule):
+def test_rounding_does_not_collapse_a_rule(rule, quick_compile):
     for seed in range(5):
         x = R(seed).normal(40, 10, size=272)
         assert 0.5 < bandwidth(np.round(x), rule) / bandwidth(x, rule) < 2.5
@@ -73,7 +73,7 @@ def test_rounding_does_not_collapse_a_rule(rule):
 
 
 @pytest.mark.parametrize("rule", RULES[:3])
-def test_an_outlier_does_not_decide_a_rule(rule):
+def test_an_outlier_does_not_decide_a_rule(rule, quick_compile):
     x = R(1).normal(size=272)
     assert_close(bandwidth(np.r_[x[1:], 1e5], rule), bandwidth(x, rule), 0.2)
 
@@ -82,19 +82,19 @@ def test_no_quartile_range_falls_back_to_the_deviation():
     assert_close(bandwidth(np.r_[np.zeros(40), 1, 2, 3, 5, 8], "silverman"), 0.617568, 1e-5)
 
 
-def test_rows_of_weight_zero_are_absent():
+def test_rows_of_weight_zero_are_absent(quick_compile):
     x = R(0).normal(size=50)
     expected = 0.9 * min(x.std(ddof=1), stats.iqr(x) / 1.34) * 50**-0.2
     ours = bandwidth(np.r_[x, np.full(50, 100)], "silverman", weights=np.arange(100) < 50)
     assert_close(ours, expected, 1e-5)
 
 
-def test_a_rule_is_converted_to_the_kernel():
+def test_a_rule_is_converted_to_the_kernel(quick_compile):
     ratio = bandwidth(ERUPTIONS, "scott", kernel="epanechnikov") / bandwidth(ERUPTIONS, "scott")
     assert_close(ratio, (30 * np.pi**0.5) ** 0.2, 1e-5)
 
 
-def test_several_columns():
+def test_several_columns(quick_compile):
     x = R(0).normal(size=(200, 2)) * [1, 50]
     widen = 200 ** (-1 / 6) / (4 / 600) ** 0.2
     np.testing.assert_allclose(
@@ -105,7 +105,7 @@ def test_several_columns():
     np.testing.assert_allclose(bandwidth(x, "cv"), expected, 2e-3)
 
 
-def test_the_plug_in_is_differentiable_in_the_data():
+def test_the_plug_in_is_differentiable_in_the_data(quick_compile):
     x, v = R(0).normal(size=40), R(1).normal(size=40)
     gradient = jax.grad(lambda x: jaxnp.kde(x).bandwidth)(x)
     assert_close(gradient @ v, oracles.slope(sheather_jones, x, v), 2e-3)

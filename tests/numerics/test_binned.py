@@ -108,14 +108,14 @@ def test_traced_gradients(estimator, float64, quick_compile):
         assert_close(fast, exact, 1e-6)
 
 
-def test_a_bandwidth_gradient_in_float32():
+def test_a_bandwidth_gradient_in_float32(quick_compile):
     x = R(0).normal(size=N)
     y = np.sin(3 * x) + R(1).normal(size=N) / 3
     ours = jax.grad(lambda h: jaxnp.local_polynomial(x, y, bandwidth=h).cv_score())(0.3)
     assert_close(ours, oracles.slope(lambda h: oracles.local_linear_cv(x, y, h), 0.3), 1e-4)
 
 
-def test_many_tied_rows_and_a_narrow_kernel():
+def test_many_tied_rows_and_a_narrow_kernel(quick_compile):
     """Each value is nearly alone in its window, so a row is predicted by the mean of its ties."""
     x, y = R(0).integers(18, 90, 200_000), R(1).normal(size=200_000)
     means = (np.bincount(x, y)[x] - y) / (np.bincount(x)[x] - 1)
@@ -128,7 +128,7 @@ def test_sparse_tails_of_a_long_column():
     np.testing.assert_allclose(fast.loo_residuals(), exact.loo_residuals(), rtol=1e-4, atol=1e-4)
 
 
-def test_vmap_over_bandwidths_and_export():
+def test_vmap_over_bandwidths_and_export(quick_compile):
     x, points, hs = R(0).standard_cauchy(N), np.linspace(-900, 900, 601), np.array([0.01, 30])
     curves = jax.jit(jax.vmap(lambda h: jaxnp.kde(x, bandwidth=h)(points)))
     exported = jax.export.export(curves)(jnp.asarray(hs))

@@ -21,7 +21,7 @@ def argmin(score, low, high):
     return np.exp(found.x)
 
 
-def test_the_motorcycle_data_match_r():
+def test_the_motorcycle_data_match_r(quick_compile):
     fit = jaxnp.local_polynomial(*jaxnp.datasets.motorcycle())
     assert_close(fit.bandwidth, 1.4758, 1e-4)
     assert_close(fit.cv_score(), 561.339, 1e-5)
@@ -31,7 +31,7 @@ def test_the_motorcycle_data_match_r():
     assert not fit.at_bound
 
 
-def test_finds_the_global_minimum_for_many_seeds():
+def test_finds_the_global_minimum_for_many_seeds(quick_compile):
     x = np.linspace(0, 1, 30)
     for seed in range(60):
         y = np.sin(12 * x) + 0.3 * R(seed).normal(size=30)
@@ -40,7 +40,7 @@ def test_finds_the_global_minimum_for_many_seeds():
         assert oracles.local_linear_cv(x, y, h) < best * (1 + 1e-4)
 
 
-def test_a_line_gets_the_widest_bandwidth_and_a_constant_is_reproduced():
+def test_a_line_gets_the_widest_bandwidth_and_a_constant_is_reproduced(quick_compile):
     x = np.linspace(0, 1, 30)
     fit = jaxnp.local_polynomial(x, x + 0.1 * (-1) ** np.arange(30))
     assert fit.at_bound
@@ -63,7 +63,7 @@ def test_an_isolated_row_does_not_decide_the_bandwidth(far):
         assert_close(jaxnp.local_polynomial(x, y).bandwidth, alone, 0.2)
 
 
-def test_underflow_in_sparse_tails_does_not_shrink_the_bandwidth():
+def test_underflow_in_sparse_tails_does_not_shrink_the_bandwidth(quick_compile):
     for seed in (10, 14, 23, 35):
         r = R(seed)
         x = r.normal(size=200)
@@ -71,7 +71,7 @@ def test_underflow_in_sparse_tails_does_not_shrink_the_bandwidth():
         assert 0.1 < fit.bandwidth < 0.45  # The AMISE optimum is 0.15.
 
 
-def test_rounding_x_hardly_moves_the_bandwidth():
+def test_rounding_x_hardly_moves_the_bandwidth(quick_compile):
     x = R(0).uniform(size=501)
     y = noisy_sine(x, 1)
     rounded = jaxnp.local_polynomial(np.round(x * 40) / 40, y)
@@ -130,13 +130,13 @@ def test_large_samples_get_the_minimiser_of_the_score(design, n, float64):
     assert_close(h, argmin(lambda h: fit.with_bandwidth(h).cv_score(), h / 3, h * 3), 0.02)
 
 
-def test_a_signal_finer_than_the_summary_is_found():
+def test_a_signal_finer_than_the_summary_is_found(quick_compile):
     t = np.arange(80_000.0)
     fit = jaxnp.local_polynomial(t, np.sin(t / 2) + 0.3 * R(0).normal(size=len(t)))
     assert 0.7 < fit.bandwidth < 1.5  # The AMISE optimum is 0.96.
 
 
-def test_scoring_a_subset_of_rows_finds_the_scales(monkeypatch):
+def test_scoring_a_subset_of_rows_finds_the_scales(monkeypatch, quick_compile):
     monkeypatch.setattr("jaxnp._bandwidth.search._DESCENT_PAIRS", 0)
     x = R(0).uniform(size=(800, 2))
     y = noisy_sine(x[:, 0], 1) + 4 * (x[:, 1] - 0.5) ** 2
@@ -144,7 +144,7 @@ def test_scoring_a_subset_of_rows_finds_the_scales(monkeypatch):
     assert some.cv_score() < 1.02 * every.cv_score()
 
 
-def test_a_fine_signal_is_found_among_irrelevant_columns():
+def test_a_fine_signal_is_found_among_irrelevant_columns(quick_compile):
     for seed in range(6):
         r = R(seed)
         x = r.uniform(size=(250, 3))

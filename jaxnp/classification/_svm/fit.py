@@ -1,7 +1,7 @@
 """The support vector machine, and its relatives with smooth losses."""
 
 import functools
-from typing import Any, NamedTuple
+from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -12,7 +12,7 @@ from jaxnp import _inputs
 from jaxnp._inputs import AnyArray, Data, Origin, Sample
 from jaxnp._inputs.classes import Classes, labelled_sample
 from jaxnp._numerics.staging import compiled, is_traced
-from jaxnp._numerics.subgradient import DEFAULT_OPTIMIZER
+from jaxnp._numerics.subgradient import Steps
 from jaxnp._numerics.wide import in_float64
 from jaxnp.classification._classifier import Classifier
 from jaxnp.classification._losses import CONVEX
@@ -27,11 +27,6 @@ from jaxnp.tuning import warn_unless_converged
 
 _DEFAULT_KERNEL = RBF("median")
 _MOST_COEFFICIENTS = 2**26
-
-
-class _Steps(NamedTuple):
-    optimizer: optax.GradientTransformation
-    max_steps: int
 
 
 def svm(
@@ -76,7 +71,12 @@ def svm(
     """
     data, origin, found = labelled_sample(x, labels, weights, classes)
     intercept, loss = _inputs.flag(intercept, "intercept"), _inputs.choice(loss, "loss", CONVEX)
-    steps = _steps(solver, optimizer, max_steps, data.size)
+    steps = _inputs.steps(solver, optimizer, max_steps)
+    if steps and data.size > MOST_ROWS:
+        raise ValueError(
+            f'solver "subgradient" factorises the Gram matrix, and takes up to {MOST_ROWS:,} rows, '
+            f'not {data.size:,}; use solver="auto".'
+        )
     k = len(data.y)
     if k * (k - 1) // 2 * data.size > _MOST_COEFFICIENTS:
         raise ValueError(
@@ -98,19 +98,6 @@ def svm(
     return fit
 
 
-def _steps(solver: str, optimizer: Any, max_steps: int, n: int) -> _Steps | None:
-    if _inputs.choice(solver, "solver", ("auto", "subgradient")) == "auto":
-        if optimizer is not None:
-            raise ValueError('optimizer is for solver="subgradient"; pass both, or neither.')
-        return None
-    if n > MOST_ROWS:
-        raise ValueError(
-            f'solver "subgradient" factorises the Gram matrix, and takes up to {MOST_ROWS:,} rows, '
-            f'not {n:,}; use solver="auto".'
-        )
-    return _Steps(optimizer or DEFAULT_OPTIMIZER, _inputs.count(max_steps, "max_steps", 1))
-
-
 @compiled("loss", "intercept", "steps")
 def _fit(
     data: Sample,
@@ -119,7 +106,7 @@ def _fit(
     tolerance: AnyArray,
     loss: str,
     intercept: bool,
-    steps: _Steps | None,
+    steps: Steps | None,
 ) -> tuple[Pairs, Array, Array, Array]:
     clean, valid = data.checked()
     penalty = 1 / (2 * clean.w.sum()) if penalty is None else jnp.asarray(penalty)

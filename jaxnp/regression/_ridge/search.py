@@ -19,6 +19,7 @@ from jaxnp._bandwidth.search import near_an_end
 from jaxnp._numerics import safe
 from jaxnp._numerics.descent import Method, minimise
 from jaxnp._numerics.picking import spread_rows
+from jaxnp._numerics.spectral import RidgeSpectrum
 from jaxnp.regression._ridge.solvers import Exact
 from jaxnp.rkhs._base import rules_in
 from jaxnp.rkhs._system import nystrom_features
@@ -66,18 +67,13 @@ class _Criterion(eqx.Module):
     def assess(self, log_scales: Float[Array, " p-1"], rank: int) -> _Assessment:
         """Every penalty from one eigendecomposition."""
         problem = self.at(jnp.append(log_scales, 0))
-        w, root = problem.w, jnp.sqrt(problem.w)[:, None]
-        features, y = nystrom_features(problem.gram, problem.x, w > 0, rank), problem.targets
+        w = problem.w
+        features = nystrom_features(problem.gram, problem.x, w > 0, rank)
         missing = w @ (problem.gram.diagonal(problem.x) - (features**2).sum(1))
-        shares = w / w.sum() * problem.intercept
-        features, y = root * (features - shares @ features), root * (y - shares @ y)
-        values, turn = jnp.linalg.eigh(features.T @ features)
-        features = features @ turn
+        spectrum = RidgeSpectrum.of(features, problem.targets, w, problem.intercept)
         logs = jnp.asarray(_PENALTIES if self.tunes_penalty else [0.0])
-        gains = 1 / (jnp.maximum(values, 0) + problem.penalty * jnp.exp(logs)[:, None])
-        leverages = gains @ (features**2).T + shares
-        residuals = y - jnp.einsum("nr,grk->gnk", features, gains[..., None] * (features.T @ y))
-        scores = self._score(safe.divide(residuals, root) / (1 - leverages[..., None]))
+        residuals, leverages = jax.vmap(spectrum.deletions)(problem.penalty * jnp.exp(logs))
+        scores = self._score(residuals)
         best = _first_best(scores)
         reliable = missing < problem.penalty * jnp.exp(logs[best]) * (leverages[best].sum() / 2 + 1)
         return _Assessment(scores[best], jnp.append(log_scales, logs[best]), reliable)

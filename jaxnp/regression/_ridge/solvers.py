@@ -1,7 +1,6 @@
 """Penalised least squares in an RKHS: exactly, or in the span of some centres."""
 
 import abc
-import itertools
 from collections.abc import Callable
 from typing import Self
 
@@ -14,6 +13,7 @@ from jaxtyping import Array, Bool, Float
 
 from jaxnp._numerics import safe
 from jaxnp._numerics.blocks import block_size, recomputed, to_blocks
+from jaxnp._numerics.moments import lower_blocks, panels, symmetric
 from jaxnp._numerics.sums import tiles
 from jaxnp.rkhs._base import Columns
 from jaxnp.rkhs._expansion import Expansion, Solution, Vary
@@ -23,7 +23,6 @@ Influence = Callable[[Float[Array, "c r"], float], Float[Array, "n r"]]
 """The weights l_i of some linear functionals, from their values on each k(x_j, .) and on 1."""
 
 _TOLERANCE = 1e-4
-_PANELS = 4
 
 
 class Ridge(Expansion):
@@ -168,18 +167,13 @@ class Nystrom(Ridge):
         """The Cholesky factor of their matrix, and their right-hand side."""
         n, c = len(self.w), len(self.used)
         blocks = to_blocks((self.rows.T, self.targets, self.w, jnp.arange(n)), 4 * block_size(c))
-        count = _PANELS if c >= 256 else 1
-        cuts = [c * i // count for i in range(count + 1)]
 
         @recomputed
         def sums(block: tuple[Array, ...]) -> list[list[Array]]:
             rows, y, w, ids = block
             w = jnp.where(jnp.diff(ids, prepend=-1) > 0, w, 0)  # The last block ends in copies.
-            panels = [self.gram(self.x[:, a:b], rows.T) for a, b in itertools.pairwise(cuts)]
-            panels.append(jnp.vstack([jnp.ones_like(w), y.T]))
-            # XLA has no symmetric product, so only the lower blocks are formed.
-            weighted = [panel * w for panel in panels]
-            return [[a @ b.T for b in panels[: i + 1]] for i, a in enumerate(weighted)]
+            parts = [self.gram(self.x[:, panel], rows.T) for panel in panels(c)]
+            return lower_blocks([*parts, jnp.vstack([jnp.ones_like(w), y.T])], w)
 
         def add(
             total: list[list[Array]], block: tuple[Array, ...]
@@ -188,9 +182,7 @@ class Nystrom(Ridge):
 
         first = jax.tree.map(lambda leaf: leaf[0], blocks)
         lower = lax.scan(add, jax.tree.map(jnp.zeros_like, jax.eval_shape(sums, first)), blocks)[0]
-        full = jnp.block(
-            [[*row, *(later[i].T for later in lower[i + 1 :])] for i, row in enumerate(lower)]
-        )
+        full = symmetric(lower)
         used = jnp.append(self.used, self.intercept)
         matrix = full[: c + 1, : c + 1] + jnp.pad(self.penalty * self.gram(self.x, self.x), (0, 1))
         matrix *= used & used[:, None]

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 # Tests spend their time tracing and compiling, on as many workers as there are cores.
-_FLAGS = ["--xla_cpu_parallel_codegen_split_count=1"]
+_FLAGS = ["--xla_cpu_parallel_codegen_split_count=1", "--xla_llvm_disable_expensive_passes=true"]
 if jax.__version_info__ < (0, 11):  # XLA's older code generator, gone since, takes a third less.
     _FLAGS.append("--xla_cpu_use_fusion_emitters=false")
 os.environ.setdefault("XLA_FLAGS", " ".join(_FLAGS))
@@ -36,3 +36,9 @@ def quick_compile():
     jax.config.update("jax_disable_most_optimizations", True)
     yield
     jax.config.update("jax_disable_most_optimizations", False)
+
+
+@pytest.fixture(autouse=True)
+def _quick_doctests(request):
+    if isinstance(request.node, pytest.DoctestItem):
+        request.getfixturevalue("quick_compile")
