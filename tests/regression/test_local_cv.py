@@ -130,7 +130,7 @@ def test_large_samples_get_the_minimiser_of_the_score(design, n, float64):
     assert_close(h, argmin(lambda h: fit.with_bandwidth(h).cv_score(), h / 3, h * 3), 0.02)
 
 
-def test_a_signal_finer_than_the_summary_is_found(quick_compile):
+def test_a_signal_finer_than_the_summary_is_found():
     t = np.arange(80_000.0)
     fit = jaxnp.local_polynomial(t, np.sin(t / 2) + 0.3 * R(0).normal(size=len(t)))
     assert 0.7 < fit.bandwidth < 1.5  # The AMISE optimum is 0.96.
