@@ -14,9 +14,10 @@ from matplotlib.axes import Axes
 from jaxnp._inputs import Data, as_array, count
 from jaxnp.density import ECDF, Grenander
 from jaxnp.kernels import Categorical
+from jaxnp.multitest import LocalFDR
 from jaxnp.sparse import LassoPath, TunedLasso
 
-__all__ = ["bootstrap_distribution", "cv_curve", "fit", "lasso_path"]
+__all__ = ["bootstrap_distribution", "cv_curve", "fit", "lasso_path", "local_fdr"]
 
 _DEFAULT_FACTORS = np.geomspace(1 / 4, 4, 41)
 _MAX_COMPONENTS = 10  # the length of Matplotlib's colour cycle
@@ -204,6 +205,27 @@ def bootstrap_distribution(result: _Bootstrapped, *, ax: Axes | None = None) -> 
     ax.set(xlabel="statistic", ylabel="density of replicates")
     if len(components) > 1:
         ax.legend()
+    return ax
+
+
+def local_fdr(fit: LocalFDR, *, ax: Axes | None = None) -> Axes:
+    """Draw the z-values, their fitted density and its null part, and mark rates under 0.2."""
+    if not isinstance(fit, LocalFDR):
+        raise ValueError(
+            f"fit must be the result of multitest.local_fdr, not {type(fit).__name__}."
+        )
+    z, ends = np.asarray(fit.z), np.asarray(fit._ends)
+    counts, edges = np.histogram(z, 60, tuple(ends))
+    grid, ax = np.linspace(edges[0], edges[-1], 301), _axes(ax)
+    ax.stairs(counts / (len(z) * np.diff(edges)), edges, fill=True, color="0.85")
+    ax.plot(grid, fit.density(grid), label="all cases")
+    label = f"{fit.pi0:.2f} N({fit.null_mean:.2f}, {fit.null_sd:.2f}²)"
+    ax.plot(grid, fit.null_density(grid) * fit.pi0, "--", label=label)
+    found = z[np.asarray(fit(z)) < 0.2].clip(*ends)
+    ax.plot(found, 0 * found, "|", label=f"local fdr under 0.2: {len(found)}")
+    ax.set(xlabel="z", ylabel="density")
+    ax.margins(y=0.4)
+    ax.legend(loc="upper right")
     return ax
 
 

@@ -140,16 +140,15 @@ def test_new_values_compile_nothing(curve, caplog):
     assert not caplog.records
 
 
-def test_a_row_of_weight_zero_is_absent(curve):
-    x, y, w = np.r_[X[:-3], np.nan, 1e6, 0.1], np.r_[Y[:-3], 5, np.nan, 1e6], np.r_[W[:-3], 0, 0, 0]
-    assert_close(curve(x, y, w), curve(X[:-3], Y[:-3], W[:-3]), TOLERANCE)
-
-
-def test_whole_weights_repeat_rows(name, curve):
+def test_a_row_of_weight_zero_is_absent_and_whole_weights_repeat_rows(name, curve):
+    """A rule counts a row once, whatever its weight."""
+    counts = np.r_[np.tile([0, 1, 2, 1], 9), 1]
+    x, y = np.r_[X[:-3], np.nan, 1e6, 0.1], np.r_[Y[:-3], 5, np.nan, 1e6]
     if "," in name:
-        pytest.skip("a rule counts a row once, whatever its weight")
-    counts = np.tile([0, 1, 2, 1], 10)
-    assert_close(curve(w=counts), curve(X.repeat(counts), Y.repeat(counts), None), TOLERANCE)
+        assert_close(curve(x, y, np.r_[W[:-3], 0, 0, 0]), curve(X[:-3], Y[:-3], W[:-3]), TOLERANCE)
+    else:
+        repeated = curve(X[:-3].repeat(counts), Y[:-3].repeat(counts), None)
+        assert_close(curve(x, y, np.r_[counts, 0, 0, 0]), repeated, TOLERANCE)
 
 
 @pytest.mark.parametrize(("unit", "shift"), [(1e-9, 0), (1, 1.7e9), (1e9, -1e13)])

@@ -9,6 +9,7 @@ from benchmarks.cases import (
     schemes,
     shapes,
     smoothers,
+    testing,
 )
 
 CASES = {
@@ -61,5 +62,8 @@ CASES = {
     "permute-samples": schemes.permute_samples,
     "permute-pairings": schemes.permute_pairings,
     "permute-signs": schemes.permute_signs,
+    "bh-adjust": testing.adjust,
+    "bh-reject": testing.reject,
+    "max-t": testing.max_t,
     "start": regression.start,
 }

@@ -1,0 +1,60 @@
+"""The logs of upper tails, right even where the tail underflows in float64."""
+
+import math
+from typing import Any
+
+from jaxnp.multitest._namespace import Namespace
+
+_FAR = 1e-250  # Beyond this, a continued fraction takes over, and needs few terms.
+_TERMS = 12
+_NORMAL_DF = 1e7
+
+
+def normal(ns: Namespace, z: Any) -> Any:
+    return ns.special.log_ndtr(-z)
+
+
+def normal_quantile(ns: Namespace, log_tail: Any) -> Any:
+    """The z that has this upper tail."""
+    xp, far = ns.xp, (log_tail < math.log(_FAR)) & (log_tail > -math.inf)
+    depth = xp.where(far, -log_tail, 1000)
+    z = xp.sqrt(2 * depth - xp.log(4 * math.pi * depth))
+    for _ in range(2):
+        z += (normal(ns, z) + depth) / (z + 1 / z)
+    return xp.where(far, z, -ns.special.ndtri(xp.exp(xp.where(far, -1, log_tail))))
+
+
+def chi_square(ns: Namespace, value: Any, df: Any) -> Any:
+    xp, a = ns.xp, df / 2
+    tail = ns.special.gammaincc(a, value / 2)
+    far = (tail < _FAR) & (value < math.inf)
+    x, rest = xp.where(far, value / 2, 2 * a + 1000), 0
+    for i in range(_TERMS, 0, -1):
+        rest = i * (i - a) / (x + 2 * i + 1 - a - rest)
+    by_fraction = a * xp.log(x) - x - ns.special.gammaln(a) - xp.log(x + 1 - a - rest)
+    return xp.where(
+        value == math.inf, -math.inf, xp.where(far, by_fraction, xp.log(xp.where(far, 1, tail)))
+    )
+
+
+def student_both(ns: Namespace, t: Any, df: Any) -> Any:
+    """Of |T| beyond |t|."""
+    xp, size = ns.xp, ns.xp.abs(t)
+    # With very many degrees of freedom the beta function loses digits, and this transform is right.
+    spread = xp.log1p(t * t / df)
+    as_normal = math.log(2) + normal(ns, xp.sqrt((df - 0.5) * spread))
+    a = xp.minimum(df, _NORMAL_DF) / 2
+    small = size < 1
+    share = xp.where(small, -xp.expm1(-spread), xp.exp(-spread))
+    tail = ns.special.betainc(xp.where(small, 0.5, a), xp.where(small, a, 0.5), share)
+    tail = xp.where(small, 1 - tail, tail)
+    far, rest = tail < _FAR, 0
+    x = xp.where(far, share, 0.5)
+    for m in range(_TERMS, -1, -1):
+        odd = -(a + m) * (a + m + 0.5) * x / ((a + 2 * m) * (a + 2 * m + 1) * (1 + rest))
+        rest = m * (0.5 - m) * x / ((a + 2 * m - 1) * (a + 2 * m) * (1 + odd)) if m else odd
+    log_beta = ns.special.gammaln(a) + math.lgamma(0.5) - ns.special.gammaln(a + 0.5)
+    by_fraction = -a * spread + xp.log1p(-x) / 2 - xp.log(a * (1 + rest)) - log_beta
+    return xp.where(
+        df > _NORMAL_DF, as_normal, xp.where(far, by_fraction, xp.log(xp.where(far, 1, tail)))
+    )
