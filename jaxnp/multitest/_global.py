@@ -39,6 +39,12 @@ def global_test(p: Data, method: str = "fisher", *, nan_policy: str = "raise") -
     """
     values, omit = p_values(p, nan_policy)
     method = _inputs.choice(method, "method", ("fisher", "stouffer", "bonferroni", "simes"))
+    if (
+        method == "stouffer"
+        and not is_traced(values)
+        and ((values == 0).any(-1) & (values == 1).any(-1)).any()
+    ):
+        raise ValueError('p holds both 0 and 1, whose z-values have no sum; use "fisher".')
     return TestResult(*run(_combined, values, method=method, omit=omit))
 
 

@@ -23,6 +23,7 @@ _ROUNDING = 1e-6
 class Namespace(NamedTuple):
     xp: Any
     special: Any
+    betainc: Callable[[Any, Any, Any], Any]
     loop: Callable[..., Any]  # like `lax.fori_loop`
     placed: Callable[[Any, Any], Any]  # undoes an order along the last axis
 
@@ -41,8 +42,25 @@ def _placed(values: jax.Array, order: jax.Array) -> jax.Array:
     return jnp.put_along_axis(values, order, values, -1, inplace=False)
 
 
-HOST = Namespace(np, scipy.special, _host_loop, _host_placed)
-DEVICE = Namespace(jnp, jax.scipy.special, lax.fori_loop, _placed)
+@jax.custom_jvp
+def _betainc(a: jax.Array, b: jax.Array, x: jax.Array) -> jax.Array:
+    return jax.scipy.special.betainc(a, b, x)
+
+
+@_betainc.defjvp
+def _(primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
+    """JAX has no slope in a or b, which Welch's test needs, so those are central differences."""
+    (a, b, x), step = primals, 1e-5
+    value, change = jax.jvp(
+        lambda x: lax.betainc(*lax.stop_gradient((a, b)), x), (x,), tangents[2:]
+    )
+    in_a = (_betainc(a * (1 + step), b, x) - _betainc(a * (1 - step), b, x)) / (2 * step * a)
+    in_b = (_betainc(a, b * (1 + step), x) - _betainc(a, b * (1 - step), x)) / (2 * step * b)
+    return value, change + in_a * tangents[0] + in_b * tangents[1]
+
+
+HOST = Namespace(np, scipy.special, scipy.special.betainc, _host_loop, _host_placed)
+DEVICE = Namespace(jnp, jax.scipy.special, _betainc, lax.fori_loop, _placed)
 
 
 def run(formula: Callable[..., Any], *arrays: Any, **options: Any) -> Any:

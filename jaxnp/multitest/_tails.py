@@ -46,7 +46,7 @@ def student_both(ns: Namespace, t: Any, df: Any) -> Any:
     a = xp.minimum(df, _NORMAL_DF) / 2
     small = size < 1
     share = xp.where(small, -xp.expm1(-spread), xp.exp(-spread))
-    tail = ns.special.betainc(xp.where(small, 0.5, a), xp.where(small, a, 0.5), share)
+    tail = ns.betainc(xp.where(small, 0.5, a), xp.where(small, a, 0.5), share)
     tail = xp.where(small, 1 - tail, tail)
     far, rest = tail < _FAR, 0
     x = xp.where(far, share, 0.5)

@@ -12,6 +12,7 @@ from statsmodels.stats.multitest import multipletests
 
 from jaxnp import multitest as mt
 from jaxnp import plot
+from tests import oracles
 from tests.oracles import R
 
 pytestmark = pytest.mark.usefixtures("quick_compile")
@@ -61,6 +62,8 @@ def test_global_tests():
         assert_allclose([ours.statistic, ours.pvalue], theirs)
     assert_allclose(mt.global_test(p, "simes").pvalue, (np.sort(p) * 9 / np.arange(1, 10)).min(1))
     assert_allclose(mt.global_test(p, "bonferroni").pvalue, np.minimum(9 * p.min(1), 1))
+    with pytest.raises(ValueError, match="both 0 and 1"):
+        mt.global_test([0, 1], "stouffer")
     # With four degrees of freedom, the tail at 2x is (1 + x) exp(-x).
     x = 600 * np.log(10)
     assert_allclose(mt.global_test([1e-300, 1e-300]).log_pvalue, np.log1p(x) - x, rtol=1e-12)
@@ -123,6 +126,19 @@ def test_far_tails_of_t(n, shift):
     rest = integrate.quad(lambda s: np.exp(law.logpdf(t + s * reach) - law.logpdf(t)), 0, np.inf)[0]
     assert_allclose(result.log_pvalue, np.log(2 * rest * reach) + law.logpdf(t), atol=1e-5, rtol=0)
     assert_allclose(stats.norm.logsf(result.z) + np.log(2), result.log_pvalue, rtol=1e-9)
+
+
+def test_the_gradient_of_welchs_p_value():
+    a, b, direction = (
+        R(0).normal([0.1, 2], size=(8, 2)),
+        R(1).normal(size=(9, 2)),
+        R(2).normal(size=(8, 2)),
+    )
+    slope = jax.jit(jax.grad(lambda a: mt.two_sample_t(a, b, equal_var=False).log_pvalue.sum()))(a)
+    expected = oracles.slope(
+        lambda a: np.log(stats.ttest_ind(a, b, equal_var=False).pvalue).sum(), a, direction
+    )
+    assert_allclose((slope * direction).sum(), expected, rtol=1e-4)
 
 
 def test_constant_features():
