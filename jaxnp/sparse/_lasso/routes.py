@@ -37,9 +37,9 @@ def _compressed(x: Array, batch: Batch) -> tuple[Array, Batch]:
         return lower_blocks([*parts, jnp.vstack([y, jnp.ones_like(y[:1])])], w)
 
     sums = symmetric(sum_over_rows(products_of, w, x, batch.y, width=p))
-    products = sums[:-1, :-1] - batch.level_shares[0].sum() * jnp.outer(
-        sums[-1, :-1], sums[-1, :-1]
-    )
+    # The weights add up to 1 in float32 only, and that error would leave the matrix indefinite.
+    totals, means = sums[-1, :-1], sums[-1, :-1] / sums[-1, -1] * batch.level_shares[0].any()
+    products = sums[:-1, :-1] - jnp.outer(totals, means)
     # A constant column has only rounding left.
     kept = jnp.append(batch.units[0] > 0, jnp.ones(len(batch.y), bool))
     rounding = 1e-15 * len(products) * jnp.diagonal(sums)[:-1] + 1e-300
