@@ -30,6 +30,11 @@ class RidgeSpectrum(NamedTuple):
             jnp.maximum(values, 0), components, components.T @ (w[:, None] * y), y, w, shares
         )
 
+    @property
+    def least_positive(self) -> Float[Array, ""]:
+        """Of the values, or 1 if there is none."""
+        return jnp.nan_to_num(self.values.min(initial=jnp.inf, where=self.values > 0), posinf=1)
+
     def deletions(
         self, penalty: Float[Array, ""]
     ) -> tuple[Float[Array, "n k"], Float[Array, " n"]]:

@@ -8,7 +8,6 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxnp import _inputs
 from jaxnp._inputs import Data
-from jaxnp._numerics import safe
 from jaxnp._numerics.blocks import block_size
 from jaxnp._numerics.staging import compiled
 from jaxnp._numerics.wide import in_float64
@@ -94,10 +93,7 @@ def _search(x: Float[Array, "p n"], y: Float[Array, " n"], k: int) -> Int[Array,
 def _fit(design: Design, k: int) -> tuple[Array, ...]:
     def solve(design: Design) -> tuple[Array, ...]:
         x, y, shares = design.centred(design.x), design.centred(design.y), design.shares
-        lengths = safe.sqrt(x**2 @ shares)
-        units = lax.stop_gradient(
-            safe.divide(1.0, lengths * (lengths**2 > 1e-12 * (design.x**2 @ shares)))
-        )
+        units = design.inverse_lengths()
         x *= units[:, None]
 
         def one(y: Array) -> tuple[Array, ...]:

@@ -3,6 +3,7 @@
 import dataclasses
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
@@ -10,6 +11,7 @@ from jaxtyping import Array, Float
 from jaxnp import _inputs
 from jaxnp._inputs import AnyArray, Data, Origin, Sample
 from jaxnp._inputs.responses import regression_sample
+from jaxnp._numerics import safe
 from jaxnp._numerics.staging import compiled, is_traced
 
 
@@ -41,6 +43,19 @@ class Design(eqx.Module):
     def centred(self, values: Float[Array, "... n"]) -> Float[Array, "... n"]:
         """Less their weighted mean, if there is an intercept."""
         return values - (values @ self.shares)[..., None] if self.intercept else values
+
+    def inverse_lengths(self) -> Float[Array, " p"]:
+        """Of the centred columns, or 0 where only rounding is left. It has no derivative."""
+        squares = self.centred(self.x) ** 2 @ self.shares
+        kept = squares > 1e-12 * (self.x**2 @ self.shares)
+        return lax.stop_gradient(safe.divide(1.0, safe.sqrt(squares * kept)))
+
+    def responses(self) -> Float[Array, "k n"]:
+        """The centred y. One that is constant is exactly 0, so that no rounding is fitted."""
+        live = self.w > 0
+        y = jnp.where(live, self.y, 0)
+        varies = (live & (y != y[:, self.w.argmax(), None])).any(1, keepdims=True)
+        return self.centred(y) * varies if self.intercept else y
 
     def levels(self, coef: Float[Array, "... k p"]) -> Float[Array, "... k"]:
         """The best intercepts for these coefficients."""
@@ -135,6 +150,8 @@ def _predict(
 
 @compiled()
 def intercepts(frame: Frame, coef: Float[Array, "... k p"], levels: Array) -> Array:
+    if frame.origin.high.ndim > 1:  # a batch of fits
+        return jax.vmap(intercepts)(frame, coef, levels)
     if frame.intercept:
         levels = frame.y_origin.restore(levels - coef @ frame.origin.low - coef @ frame.origin.high)
     return without_single_response(levels, -1)

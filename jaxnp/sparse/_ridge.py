@@ -1,5 +1,6 @@
 """Ridge regression."""
 
+import functools
 from typing import Any
 
 import equinox as eqx
@@ -17,7 +18,7 @@ from jaxnp._numerics import safe
 from jaxnp._numerics.blocks import block_size, map_blocks
 from jaxnp._numerics.descent import Method, descend, differentiable
 from jaxnp._numerics.spectral import RidgeSpectrum
-from jaxnp._numerics.staging import compiled, either
+from jaxnp._numerics.staging import compiled, either, is_traced
 from jaxnp._numerics.wide import in_float64
 from jaxnp.sparse._linear import Design, LinearFit, checked_radius, linear_sample
 from jaxnp.tuning import warn_unless_converged
@@ -65,8 +66,13 @@ def ridge(
         penalty = None
     else:
         penalty = _inputs.positive_number(penalty, "penalty", or_zero=True)
-    coef, levels, *diagnostics = _fit(design, penalty, radius)
+    coef, levels, solved, *diagnostics = _fit(design, penalty, radius)
     fit = Ridge(frame, coef, levels, design, *diagnostics)
+    if not is_traced(solved) and not solved:
+        raise ValueError(
+            "the columns of x differ so much in scale that the smaller ones are lost in rounding; "
+            "divide each by its standard deviation."
+        )
     warn_unless_converged(fit.converged)
     return fit
 
@@ -112,8 +118,11 @@ class _Equations(eqx.Module):
     def inverse(self, matrix: Float[Array, "m m"], penalty: Array) -> Float[Array, "m m"]:
         identity = jnp.eye(len(matrix))
         shifted = matrix + penalty * identity
+        # Each column is judged on its own scale, or one in large units would hide the others.
+        sizes = matrix.trace() if self.is_wide else self.design.x**2 @ self.design.w
+        pivots = jnp.diagonal(jnp.linalg.cholesky(lax.stop_gradient(shifted))) ** 2
         return either(
-            penalty < 1e3 * _NULL * matrix.trace(),
+            ~(pivots > 1e3 * _NULL * sizes).all(),
             lambda: jnp.linalg.pinv(shifted, rtol=_NULL, hermitian=True),
             lambda: cho_solve((jnp.linalg.cholesky(shifted), True), identity),
         )
@@ -148,27 +157,39 @@ class _Equations(eqx.Module):
 
     def spectrum(self) -> RidgeSpectrum:
         design = self.design
-        features = design.x.T
         if self.is_wide:
             x = design.centred(design.x) * (design.w > 0)
             values, vectors = jnp.linalg.eigh(x.T @ x)
             features = vectors * safe.sqrt(values)
-        spectrum = RidgeSpectrum.of(features, design.y.T, design.w, design.intercept)
-        kept = spectrum.values > _NULL * spectrum.values[-1]
-        return spectrum._replace(
-            components=spectrum.components * kept, loadings=spectrum.loadings * kept[:, None]
+        else:
+            features = design.x.T * design.inverse_lengths()
+        found = RidgeSpectrum.of(features, design.y.T, design.w, design.intercept)
+        kept = found.values > _NULL * found.values[-1]
+        values, components = found.values * kept, found.components * kept
+        if not self.is_wide:  # Unlike eigenvalues, singular values can span the columns' units.
+            basis = safe.divide(components, safe.sqrt(values))
+            turn, roots, _ = jnp.linalg.svd(basis.T * design.w @ design.centred(design.x).T)
+            roots = roots[::-1] * kept
+            values, components = roots**2, basis @ turn[:, ::-1] * roots
+        return found._replace(
+            values=values, components=components, loadings=components.T * design.w @ found.y
         )
+
+    def holds(self, coef: Float[Array, "k p"], penalty: Array) -> Bool[Array, ""]:
+        """Whether every column's equation is met, on that column's own scale."""
+        design = self.design
+        x, y = design.centred(design.x), design.responses()
+        pull = (y - coef @ x) * design.shares @ x.T - penalty / design.w.sum() * coef
+        size = safe.norm(design.y * safe.sqrt(design.shares), 1)[:, None]
+        return ~(jnp.abs(pull) * design.inverse_lengths() > 1e-3 * size).any()
 
 
 def _by_score(equations: _Equations) -> tuple[Array, ...]:
     fixed = lax.stop_gradient(equations)
     spectrum, shares = fixed.spectrum(), fixed.design.shares
-    values = spectrum.values
-    most = jnp.where(values[-1] > 0, values[-1], 1)
-    least = jnp.where(values > _NULL * most, values, most).min()
-    grid = jnp.linspace(
-        jnp.log(1e5 * most), jnp.log(jnp.maximum(1e-6 * least, 10 * _NULL * most)), 64
-    )[:, None]
+    most = jnp.maximum(spectrum.values[-1], spectrum.least_positive)
+    least = jnp.maximum(1e-6 * spectrum.least_positive, 10 * _NULL * most * fixed.is_wide)
+    grid = jnp.linspace(jnp.log(1e5 * most), jnp.log(least), 64)[:, None]
 
     def score(log_penalty: Float[Array, " 1"]) -> Array:
         return shares @ (spectrum.deletions(jnp.exp(log_penalty[0]))[0] ** 2).mean(1)
@@ -190,7 +211,7 @@ def _by_score(equations: _Equations) -> tuple[Array, ...]:
 @jax.custom_jvp
 def _by_radius(equations: _Equations, radius: Float[Array, ""]) -> Float[Array, ""]:
     spectrum = equations.spectrum()
-    least = 1e-3 * _NULL * spectrum.values[-1] + 1e-300
+    least = 1e-12 * spectrum.least_positive
 
     def halve(_: Array, ends: tuple[Array, Array]) -> tuple[Array, Array]:
         middle = jnp.sqrt(ends[0]) * jnp.sqrt(ends[1])
@@ -209,7 +230,7 @@ def _(primals: tuple[_Equations, Array], tangents: Any) -> tuple[Array, Array]:
     def excess(equations: _Equations, radius: Array, penalty: Array) -> Array:
         return (equations.coef(penalty) ** 2).sum() - radius**2
 
-    change = jax.jvp(lambda *pair: excess(*pair, penalty), primals, tangents)[1]
+    change = jax.jvp(functools.partial(excess, penalty=penalty), primals, tangents)[1]
     return penalty, change * safe.divide(
         1.0, -jax.grad(excess, 2)(*primals, penalty) * (penalty > 0)
     )
@@ -227,10 +248,13 @@ def _fit(design: Design, penalty: AnyArray | None, radius: AnyArray | None) -> t
         elif penalty is None:
             penalty, *diagnostics = _by_score(equations)
         coef = equations.coef(penalty) + design.fault
+        solved = equations.holds(coef, penalty)
+        coef += jnp.where(solved, 0, jnp.nan)
         valid = jnp.isfinite(coef).all()
         return (
             coef,
             design.levels(coef),
+            solved,
             penalty,
             diagnostics[0] & valid,
             diagnostics[1] & valid,

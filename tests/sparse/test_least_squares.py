@@ -39,6 +39,17 @@ def test_ridge_minimises_the_error_of_real_refits(p):
     assert_close(fit(x + 1), linear_model.Ridge(np.exp(at)).fit(x, Y, W).predict(x + 1), 1e-5)
 
 
+def test_ridge_with_one_column_in_vast_units():
+    units = np.r_[np.ones(7), 1e8, np.ones(42)]
+    fit = ridge((X * units)[:, :8], Y, weights=W)
+    x = np.c_[X[:, :8], np.ones(30)]
+    bends = np.diag(np.r_[float(fit.penalty) / units[:8] ** 2, 0])
+    assert_close(fit.coef * units[:8], np.linalg.solve(x.T * W @ x + bends, x.T * W @ Y)[:8], 1e-5)
+    assert fit.cv_score() < np.var(Y) / 4
+    with pytest.raises(ValueError, match="divide each by its standard deviation"):
+        ridge(X * units, Y, penalty=1)
+
+
 def test_ridge_within_a_radius():
     def coef(penalty):
         return X.T @ np.linalg.solve(X @ X.T + penalty * np.eye(30), Y)
@@ -78,7 +89,7 @@ def test_basis_pursuit_has_its_threshold():
 
 @pytest.mark.parametrize("k", [1, 4])
 def test_the_best_subset_by_trying_each(k):
-    x, y = datasets.load_diabetes(return_X_y=True, scaled=False)
+    x, y = map(np.asarray, datasets.load_diabetes(return_X_y=True, scaled=False))
     x, w = np.c_[x, np.full(442, 0.7), x[:, 1]], R(0).uniform(size=442)
 
     def fit(columns):
