@@ -1,3 +1,5 @@
+from typing import Any
+
 import jax
 import numpy as np
 import optax
@@ -8,12 +10,13 @@ from numpy.testing import assert_allclose
 from sklearn import datasets, linear_model, model_selection
 
 from jaxnp import bootstrap, lasso, lasso_path
+from jaxnp.sparse import TunedLasso
 from tests import oracles
 from tests.oracles import R, assert_close
 
 pytestmark = pytest.mark.usefixtures("quick_compile")
 
-DIABETES = datasets.load_diabetes(return_X_y=True, scaled=False)
+DIABETES: Any = datasets.load_diabetes(return_X_y=True, scaled=False)
 X = R(0).normal(size=(30, 50)) + R(1).normal(size=(30, 1)) + 5
 TRUTH = np.r_[3, -2, 1, np.zeros(47)]
 Y = X @ TRUTH + 0.5 * R(2).normal(size=30)
@@ -50,6 +53,17 @@ def test_a_whole_path_equals_the_exact_one(x, y, ratio):
     assert_close(path(x[:3]), (x[:3] - x.mean(0)) @ expected.T + y.mean(), 1e-5)
 
 
+def test_a_dummy_for_every_level():
+    """They add up to the intercept's column, so their centred products are singular."""
+    for seed in range(5):
+        x = np.eye(5)[R(seed).choice(5, (442, 2), p=[0.5, 0.2, 0.1, 0.1, 0.1])].reshape(442, 10)
+        y = 3 * x[:, 0] + R(9).normal(size=442)
+        w = R(seed).uniform(size=442)
+        path = lasso_path(x, y, weights=w)
+        coef, penalty = np.asarray(path.coefs[30], float), float(path.penalties[30])
+        assert violation(x, y, w, coef, penalty) < 1e-4 * penalty
+
+
 def test_more_active_columns_than_the_first_working_set():
     x = R(0).normal(size=(200, 400)) + R(2).normal(size=(200, 1))
     y = x[:, :150] @ np.resize([1, -1], 150) + R(1).normal(size=200)
@@ -69,9 +83,8 @@ def test_columns_that_are_all_but_copies_of_their_neighbours():
 def test_the_conditions_for_an_optimum(seed, power, l1_ratio):
     """With copied, constant and free columns of mixed scales, and rows of weight 0."""
     rng = R(seed)
-    x = np.float32(
-        (rng.normal(size=(30, 50)) + 3 * rng.normal(size=(30, 1))) * rng.lognormal(size=50)
-    )
+    x = (rng.normal(size=(30, 50)) + 3 * rng.normal(size=(30, 1))) * rng.lognormal(size=50)
+    x = x.astype(np.float32)
     x[:, 1], x[:, 2] = x[:, 0], 0.7
     y, w, factors = x[:, 0] + rng.normal(size=30), rng.integers(3, size=30), rng.uniform(0.5, 2, 50)
     factors[3] = 0
@@ -90,6 +103,13 @@ def test_the_elastic_net_with_weights_and_without_an_intercept():
     peer = theirs(X, np.c_[Y, X[:, 9]], 0.2, W, l1_ratio=0.3, fit_intercept=False)
     assert_close(fit.coef, peer.coef_, 1e-4)
     assert_close(fit(X + 1), peer.predict(X + 1), 1e-5)
+
+
+def test_an_elastic_net_whose_ridge_term_dominates():
+    x, y = X * 1e-6, Y * 1e6
+    pull = (y - y.mean()) @ x / 30
+    expected = np.sign(pull) * np.maximum(abs(pull) - 0.1, 0) / 0.1
+    assert_close(lasso(x, y, penalty=0.2, l1_ratio=0.5).coef, expected, 1e-4)
 
 
 def test_a_path_equals_glmnets():
@@ -115,6 +135,7 @@ def test_a_penalty_near_zero_finds_the_sparse_solution():
 def test_cross_validation_equals_scikit_learns():
     folds = np.arange(30) % 3
     fit = lasso(X, Y, folds=folds, penalty="cv_1se")
+    assert isinstance(fit, TunedLasso)
     penalties = np.asarray(fit.penalties, float)
     errors = np.stack(
         [
@@ -137,6 +158,23 @@ def test_cross_validation_equals_scikit_learns():
     assert fit.penalty == penalties[scores <= (scores + spreads)[scores.argmin()]].max()
     assert_close(fit.coef, exact_path(X, Y, [float(fit.penalty)])[0], 1e-4)
     assert_close(lasso(X, X @ TRUTH, folds=folds, penalty="cv_1se").coef, TRUTH, 0.05)
+
+
+@pytest.mark.parametrize(
+    ("x_unit", "y_unit", "l1_ratio"), [(1, 1e6, 0.5), (1, 1e6, 0), (np.r_[[1] * 49, 1e3], 1, 1)]
+)
+def test_cross_validation_reaches_useful_penalties_in_any_units(x_unit, y_unit, l1_ratio):
+    x, y, folds = X * x_unit, Y * y_unit, np.arange(30) % 3
+    fit = lasso(x, y, folds=folds, penalty="cv_1se", l1_ratio=l1_ratio)
+    assert isinstance(fit, TunedLasso)
+    peer = linear_model.Ridge(10), X, y
+    held_out = model_selection.cross_val_predict(*peer, cv=model_selection.PredefinedSplit(folds))
+    assert fit.cv_scores.min() < 1.001 * np.mean((y - held_out) ** 2)
+
+
+def test_a_constant_response_selects_nothing():
+    fit = lasso(X, np.full(30, 0.7), penalty=0, weights=W)
+    assert not fit.support.any()
 
 
 def test_a_radius_gives_the_penalised_solution_and_its_slope():
@@ -189,6 +227,23 @@ def test_subgradient_steps_within_a_radius():
     coef = np.asarray(lasso(X, Y, radius=abs(best).sum(), solver="subgradient").coef)
     assert abs(coef).sum() <= abs(best).sum() * (1 + 1e-6)
     assert np.var(Y - X @ coef) <= np.var(Y - X @ best) * (1 + 1e-3)
+    assert np.count_nonzero(coef) < 2 * np.count_nonzero(best)
+
+
+@pytest.mark.parametrize(("units", "penalty"), [(np.geomspace(1e3, 1e-3, 50), 1), (0, 1e-3)])
+def test_subgradient_steps_within_a_radius_in_mixed_units_or_near_least_squares(units, penalty):
+    x = X * (units + (np.arange(50) < 8))
+    best = exact_path(x, Y, [penalty])[0]
+    for radius in abs(best).sum(), 3 * abs(best).sum():
+        coef = np.asarray(lasso(x, Y, radius=radius, solver="subgradient").coef)
+        assert abs(coef).sum() <= radius * (1 + 1e-6)
+        assert np.var(Y - x @ coef) <= np.var(Y - x @ best) * (1 + 1e-3)
+
+
+def test_a_batch_of_fits_has_its_intercepts():
+    fits = [lasso(X + shift, Y, penalty=0.1) for shift in (0, 1)]
+    batch = jax.tree.map(lambda *leaves: np.stack(leaves), *fits)
+    assert_close(batch.intercept, [theirs(X + shift, Y, 0.1).intercept_ for shift in (0, 1)], 1e-4)
 
 
 def test_selection_frequencies_share_one_copy_of_x():
@@ -202,7 +257,8 @@ def test_selection_frequencies_share_one_copy_of_x():
         bootstrap(lambda x, y: lasso(x, y).penalty, (X, Y), key=jax.random.key(0))
     x, w = (jax.ShapeDtypeStruct(shape, np.float32) for shape in ((2000, 300), (200, 2000)))
     many = jax.jit(jax.vmap(lambda x, w: lasso(x, x[:, 0], penalty=0.1, weights=w).coef, (None, 0)))
-    assert many.lower(x, w).compile().memory_analysis().temp_size_in_bytes < 20 * 4 * 2000 * 300
+    memory: Any = many.lower(x, w).compile().memory_analysis()
+    assert memory.temp_size_in_bytes < 20 * 4 * 2000 * 300
 
 
 @pytest.mark.parametrize(

@@ -13,9 +13,15 @@ from jaxnp._inputs import AnyArray, Data, Groups
 from jaxnp._leakage import refuse_copied_rows
 from jaxnp._numerics.staging import compiled, is_traced
 from jaxnp._numerics.subgradient import Steps
-from jaxnp.sparse._lasso.folds import cross_validate, fixed_folds
+from jaxnp.sparse._lasso.folds import candidates, cross_validate, fixed_folds
 from jaxnp.sparse._lasso.problem import Problem, differentiable, lasso_problem
-from jaxnp.sparse._lasso.radius import constrained_gap, holding_radius, implied_penalty, within
+from jaxnp.sparse._lasso.radius import (
+    constrained_gap,
+    holding_radius,
+    implied_penalty,
+    l1_norm,
+    within,
+)
 from jaxnp.sparse._lasso.stepping import by_steps
 from jaxnp.sparse._linear import LinearFit, checked_radius, without_single_response
 from jaxnp.tuning import warn_unless_converged
@@ -186,7 +192,8 @@ def _constrained(problem: Problem, radius: AnyArray, steps: Steps | None) -> tup
     radius = jnp.asarray(radius)
     if steps:
         coef, gap, converged = by_steps(problem, problem.largest_useful(), radius, steps)
-        penalty = implied_penalty(problem, coef)
+        penalty = implied_penalty(problem, coef) + 0 * radius
+        penalty = jnp.where(l1_norm(problem, coef) < 0.99 * radius, 0, penalty)
     else:
         penalty, coef, converged = within(problem, radius)
         gap = constrained_gap(problem, radius, penalty, coef)
@@ -198,9 +205,9 @@ def _tuned(
     problem: Problem, labels: Groups | None, count: int, rule: str, steps: Steps | None
 ) -> tuple[Any, ...]:
     folds = fixed_folds(problem.design, count) if labels is None else jnp.asarray(labels.codes)
-    largest = problem.largest_useful()
-    curve = cross_validate(problem, largest, folds, count)
-    penalties = largest * curve.shares
+    largest, ratio = problem.span()
+    penalties = candidates(largest, ratio)
+    curve = cross_validate(problem, penalties, folds, count)
     choices = penalties[curve.best], penalties[curve.simplest]
     *fields, converged = _penalised(problem, choices[_RULES.index(rule)], steps)
     at_bound = ((curve.best == 0) | (curve.best == curve.n_tried - 1)) & jnp.isfinite(largest)

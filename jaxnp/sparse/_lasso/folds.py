@@ -13,7 +13,6 @@ from jaxnp._numerics import order, safe
 from jaxnp._numerics.moments import sum_over_rows
 from jaxnp._numerics.scatter import window
 from jaxnp.sparse._lasso.batch import Batch
-from jaxnp.sparse._lasso.path import default_ratio
 from jaxnp.sparse._lasso.problem import Problem
 from jaxnp.sparse._lasso.routes import solve_batch
 from jaxnp.sparse._linear import Design
@@ -24,7 +23,6 @@ _COSTLY = 128  # With more columns in use, the search stops once the score has c
 
 
 class Curve(NamedTuple):
-    shares: Float[Array, " c"]  # of the largest useful penalty
     scores: Float[Array, " c"]  # infinite for penalties that were not tried
     errors: Float[Array, " c"]
     converged: Bool[Array, ""]
@@ -62,13 +60,18 @@ class _Search(NamedTuple):
     n_tried: Int[Array, ""]
 
 
-def cross_validate(problem: Problem, largest: Array, folds: Int[Array, " n"], count: int) -> Curve:
+def candidates(largest: Array, ratio: Array) -> Float[Array, " c"]:
+    return largest * ratio ** (jnp.arange(_N_PENALTIES, dtype=largest.dtype) / (_USUAL - 1))
+
+
+def cross_validate(
+    problem: Problem, penalties: Array, folds: Int[Array, " n"], count: int
+) -> Curve:
     """Solve all folds together, a stretch of penalties at a time, for as long as that may pay."""
-    problem, largest = lax.stop_gradient((problem, largest))
+    problem, penalties = lax.stop_gradient((problem, penalties))
     design = problem.design
-    tolerance = jnp.maximum(problem.tolerance, _TOLERANCE if largest.dtype == np.float32 else 1e-5)
-    shares = default_ratio(problem) ** (
-        jnp.arange(_N_PENALTIES, dtype=largest.dtype) / (_USUAL - 1)
+    tolerance = jnp.maximum(
+        problem.tolerance, _TOLERANCE if penalties.dtype == np.float32 else 1e-5
     )
     members = folds == jnp.arange(count)[:, None]
     weights, stretch = members @ design.shares, _USUAL if len(design.x) <= 256 else 10
@@ -76,7 +79,7 @@ def cross_validate(problem: Problem, largest: Array, folds: Int[Array, " n"], co
     def training(member: Bool[Array, " n"]) -> tuple[Batch, Array]:
         rest = dataclasses.replace(design, w=design.w * ~member)
         return dataclasses.replace(problem, design=rest, tolerance=tolerance).scaled(
-            largest * shares, None
+            penalties, None
         )
 
     def score(batch: Batch, size: Array, means: Array, member: Array) -> tuple[Array, Array, Array]:
@@ -96,6 +99,7 @@ def cross_validate(problem: Problem, largest: Array, folds: Int[Array, " n"], co
 
     batches, sizes = jax.vmap(training)(members)
     means = jnp.inner(batches.level_shares[:, 0], design.x)
+    few = jnp.minimum((design.w > 0).sum() / 4, len(design.x) / 2)
 
     def extend(old: _Search) -> _Search:
         batch = batches._replace(
@@ -114,20 +118,21 @@ def cross_validate(problem: Problem, largest: Array, folds: Int[Array, " n"], co
         mean = jnp.where(jnp.arange(_N_PENALTIES) <= last, summary(scores)[0], jnp.inf)
         best = mean.argmin()
         rise, error = summary((scores[:, last] - scores[:, best])[:, None])
-        turned = (
-            (last - best >= 8)
-            & (rise[0] > error[0])
-            & ((search.theta != 0).sum(-1).mean() > _COSTLY)
-        )
+        # A column that the ridge term holds back counts in part.
+        bends = batches.penalty.bends * batches.strengths[..., last, None]
+        in_use = ((search.theta != 0) / (1 + bends)).sum(-1).mean()
+        turned = (last - best >= 8) & (rise[0] > error[0]) & (in_use > _COSTLY)
+        # The score need not fall while columns in small units have yet to enter.
+        waiting = ~turned & (in_use < few)
         falling = (
-            (mean[last] < 0.99 * mean[last - 10])
+            ((mean[last] < 0.99 * mean[last - 10]) | waiting)
             & (last < _N_PENALTIES - 1)
             & (mean[last] > 1e-8 * mean[0])
         )
         return (last < 0) | jnp.where(last < _USUAL - 1, ~turned & ~jnp.isnan(mean[0]), falling)
 
     start = _Search(
-        jnp.zeros((count, _N_PENALTIES), largest.dtype),
+        jnp.zeros((count, _N_PENALTIES), penalties.dtype),
         batches.start,
         jnp.asarray(True),
         jnp.asarray(0),
@@ -135,5 +140,5 @@ def cross_validate(problem: Problem, largest: Array, folds: Int[Array, " n"], co
     search = lax.while_loop(unfinished, extend, start)
     tried, (mean, errors) = jnp.arange(_N_PENALTIES) < search.n_tried, summary(search.scores)
     return Curve(
-        shares, jnp.where(tried, mean, jnp.inf), jnp.where(tried, errors, jnp.inf), search.converged
+        jnp.where(tried, mean, jnp.inf), jnp.where(tried, errors, jnp.inf), search.converged
     )

@@ -31,7 +31,8 @@ def lasso_path(
     Args:
         penalties: In any order. By default `n_penalties` of them, evenly spaced in the log, from
             the least that leaves every penalised coefficient 0 down to `min_ratio` times that.
-        min_ratio: By default 0.01 with fewer rows than columns, and otherwise 0.0001.
+        min_ratio: By default 0.01 with fewer rows than columns, and otherwise 0.0001. For an
+            elastic net it is smaller where the ridge term would still dominate there.
         x, y, l1_ratio, intercept, standardize, penalty_factors, weights, tolerance: As in `lasso`.
 
     >>> path = lasso_path([[1, 1], [1, -1], [-1, 1], [-1, -1]], [4, 2, -2, -4], penalties=[2, 0.5])
@@ -85,18 +86,13 @@ class LassoPath(eqx.Module):
         return intercepts(self._frame, self._coefs, self._levels)
 
 
-def default_ratio(problem: Problem) -> Float[Array, ""]:
-    design = problem.design
-    return jnp.where((design.w > 0).sum() < len(design.x), 1e-2, 1e-4).astype(design.x.dtype)
-
-
 @compiled("count")
 def _path(
     problem: Problem, given: AnyArray | None, ratio: AnyArray | None, count: int
 ) -> tuple[Array, ...]:
     if given is None:
-        ratio = default_ratio(problem) if ratio is None else ratio
-        penalties = problem.largest_useful() * ratio ** jnp.linspace(0, 1, count)
+        largest, usual = problem.span()
+        penalties = largest * (usual if ratio is None else ratio) ** jnp.linspace(0, 1, count)
         coef, gap, converged = problem.solve(penalties)
     else:
         penalties, order = jnp.asarray(given), jnp.argsort(-given)

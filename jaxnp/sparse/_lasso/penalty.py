@@ -35,11 +35,13 @@ class Penalty(NamedTuple):
         return jnp.where(theta != 0, jnp.inf, jnp.nan_to_num(jnp.abs(pull) / self.slopes))
 
     def yardsticks(self) -> Coordinates:
-        """What a violation is measured against: the slope, or for a free column a typical one."""
-        typical = safe.divide(
-            self.slopes.sum(-1, keepdims=True), (self.slopes > 0).sum(-1, keepdims=True)
-        )
-        return jnp.where(self.slopes > 0, self.slopes, jnp.minimum(typical, 0.01))
+        """What a violation is measured against: the slope, or for a free column a typical one.
+
+        With only a bend, it is the pull on a small coefficient.
+        """
+        own = jnp.where(self.slopes > 0, self.slopes, 0.03 * jnp.minimum(self.bends, 1))
+        typical = safe.divide(own.sum(-1, keepdims=True), (own > 0).sum(-1, keepdims=True))
+        return jnp.where(own > 0, own, jnp.minimum(typical, 0.01))
 
     def feasible_share(self, pull: Coordinates) -> Float[Array, "... 1"]:
         """The most of a residual with this pull that is a dual point."""

@@ -90,8 +90,15 @@ class Problem(eqx.Module):
         )
 
     def largest_useful(self) -> Float[Array, ""]:
-        """The least strength that leaves penalised coefficients 0, for an l1 ratio from 0.001."""
+        return self.span()[0]
+
+    def span(self) -> tuple[Float[Array, ""], Float[Array, ""]]:
+        """The least strength that leaves penalised coefficients 0, and a path's last share of it.
+
+        That strength has the unit of y. The ridge term's has not, so it can lie far outside.
+        """
         design = self.design
+        y = design.responses()
         zero = jnp.zeros((1, len(design.y), len(design.x)), design.x.dtype)
 
         def pull_after_free(problem: Problem, zero: Array) -> Array:
@@ -99,22 +106,26 @@ class Problem(eqx.Module):
             return problem.pull(problem.balance(problem.pull(zero), free, zero))
 
         pull = (
-            jnp.inner(design.centred(design.y) * design.shares, design.x)
+            jnp.inner(y * design.shares, design.x)
             if self.factors is None
-            else in_float64(pull_after_free, self, zero)
+            else in_float64(pull_after_free, self, zero) * y.any(1, keepdims=True)
         )
         lengths, units = self.column_sizes()
         factors = units if self.factors is None else units * self.factors
         ratios = safe.divide(jnp.abs(pull), factors * (lengths > 0)).ravel()
         largest = ratios[ratios.argmax()] / jnp.maximum(self.l1_ratio, 1e-3)
-        return jnp.where(largest == 0, 1, largest) + design.fault
+        halving = (safe.divide(lengths, factors) * safe.divide(lengths, units)).max()
+        largest = jnp.where(self.l1_ratio == 0, 1e3 * halving, largest)
+        largest = jnp.where(largest == 0, 1, largest) + design.fault
+        share = jnp.where((design.w > 0).sum() < len(design.x), 1e-2, 1e-4)
+        return largest, share / jnp.maximum(safe.divide((1 - self.l1_ratio) * largest, halving), 1)
 
     def scaled(
         self, strengths: Float[Array, " c"], start: Float[Array, "k p"] | None
     ) -> tuple[Batch, Array]:
         """The problem in units of 1, and the unit of each response."""
         design, (lengths, units) = self.design, self.column_sizes()
-        y, w, k = design.centred(jnp.where(design.w > 0, design.y, 0)), design.shares, len(design.y)
+        y, w, k = design.responses(), design.shares, len(design.y)
         size = safe.norm(y * jnp.sqrt(w), 1)[:, None]
         size, inverse, (slopes, bends) = (
             jnp.where(size > 0, size, 1),
@@ -147,7 +158,8 @@ class Problem(eqx.Module):
         batch, size = fixed.scaled(strengths, start)
         theta, gap, converged = solve_batch(fixed.design.x, batch)
         # At the penalty where a column enters, rounding must not let it in.
-        theta *= jnp.abs(theta) > fixed.tolerance / 3 * batch.penalties(batch.strengths).slopes
+        slopes, bends = batch.penalties(batch.strengths)
+        theta = jnp.where(jnp.abs(theta) * (1 + bends) <= fixed.tolerance / 3 * slopes, 0, theta)
         coef = theta.swapaxes(0, 1) * (batch.units * size) + 0 * batch.w[0].sum()
         return Solution(coef, (gap * size**2).T, converged.T)
 

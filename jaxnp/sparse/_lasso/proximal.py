@@ -110,7 +110,9 @@ def _solve(x: Array, batch: Batch, penalty: Penalty, guess: _Point) -> tuple[_Po
         penalty.violations(*point)
         > jnp.maximum(_COARSEST, 2 * batch.tolerance)[:, None, None] * yardsticks
     ).any(-1)
-    return point, Solved(point.theta, penalty.duality_gap(*point, loss), (excess <= 1) & ~coarse)
+    return point, Solved(
+        point.theta, penalty.duality_gap(point.theta, point.pull, loss), (excess <= 1) & ~coarse
+    )
 
 
 def _on_working_set(
@@ -128,9 +130,9 @@ def _on_working_set(
         theta, *rest = _descend(x, batch, penalty, theta, allowed, curvature)
         return theta, batch.residuals(x, theta), *rest
     columns = lax.top_k(merits.astype(np.float32), size)[1]
-    chosen = jax.tree.map(lambda a: a[..., columns], (penalty, theta, allowed))
+    penalty, part, allowed = jax.tree.map(lambda a: a[..., columns], (penalty, theta, allowed))
     x, batch = x[columns], batch.on(columns)
-    part, *rest = _descend(x, batch, *chosen, curvature)
+    part, *rest = _descend(x, batch, penalty, part, allowed, curvature)
     theta = jnp.zeros_like(theta).at[..., columns].set(part, unique_indices=True)
     return theta, batch.residuals(x, part), *rest
 
@@ -205,7 +207,7 @@ def _proximal_step(
     def moved(along: Array) -> Array:
         return penalty.shrink(at.theta + step * (at.pull - along[..., None] * common), step)
 
-    def refine(state: tuple[Array, ...]) -> tuple[Array, ...]:
+    def refine(state: tuple[Any, ...]) -> tuple[Any, ...]:
         along, low, high, _, count = state
         theta = moved(along)
         reached, weight = _dots(

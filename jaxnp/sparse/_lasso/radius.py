@@ -36,6 +36,7 @@ def within(
     """
     problem, radius = lax.stop_gradient((problem, radius))
     largest, slopes = problem.largest_useful(), problem.penalty(problem.column_sizes()[1]).slopes
+    rounding = 4 * jnp.finfo(largest.dtype).eps
 
     def step(state: tuple[Any, ...]) -> tuple[Any, ...]:
         inner, outer, trial, _, count = state
@@ -63,6 +64,7 @@ def within(
         same_signs = (outer.strength > 0) & (jnp.sign(inner.coef) == jnp.sign(outer.coef)).all()
         return (
             same_signs
+            | (outer.strength > (1 - jnp.maximum(problem.tolerance, rounding)) * inner.strength)
             | (jnp.abs(last) <= problem.tolerance * radius / 10)
             | (inner.strength < _LEAST_SHARE * largest)
         )
@@ -108,7 +110,9 @@ def _(primals: tuple[Problem, Array, Array, Array], tangents: Any) -> Any:
         return moved, l1_norm(problem, moved) - radius
 
     d_coef, d_excess = jvp_of_changed(
-        lambda pair: solution(*pair, lax.stop_gradient(strength)), primals[:2], tangents[:2]
+        lambda pair: solution(pair[0], pair[1], lax.stop_gradient(strength)),
+        primals[:2],
+        tangents[:2],
     )
     along, slope = jax.jvp(
         functools.partial(solution, *primals[:2]), (strength,), (jnp.ones_like(strength),)
