@@ -42,8 +42,8 @@ def theoretical_penalty(
     longest = safe.norm(jnp.asarray(columns), 1).max() / math.sqrt(n)
     return (
         2
-        * _inputs.positive_number(noise_sd, "noise_sd")
         * longest
+        * _inputs.positive_number(noise_sd, "noise_sd")
         * jnp.sqrt(2 * jnp.log(2 * p / risk) / n)
     )
 
@@ -82,8 +82,9 @@ def error_bounds(
         jnp.asarray(_inputs.positive_number(v, name, or_zero=True)) for name, v in named.items()
     )
     strength *= 2 if _inputs.flag(constrained, "constrained") else 3
-    l2 = jnp.where(least == 0, jnp.inf, jnp.sqrt(k) * strength / least)
-    prediction = jnp.where(least == 0, jnp.inf, k * strength**2 / least)
+    unbounded = jnp.inf + k * strength  # NaN for invalid traced input
+    l2 = jnp.where(least == 0, unbounded, jnp.sqrt(k) * strength / least)
+    prediction = jnp.where(least == 0, unbounded, k * strength**2 / least)
     if l1_norm is not None:
         prediction = jnp.minimum(
             prediction, strength * _inputs.positive_number(l1_norm, "l1_norm", or_zero=True)

@@ -26,7 +26,7 @@ def least_over_subsets(
             j = (row <= rank).sum(dtype=np.int32) - 1
             return rank - row[j], j
 
-        return lax.scan(member, rank, table.reshape(k, p), reverse=True)[1]
+        return lax.scan(member, rank, jnp.asarray(table), reverse=True)[1]
 
     def best_in_block(first: Array) -> tuple[Array, Array]:
         ranks = jnp.minimum(first + jnp.arange(size, dtype=np.int32), total - 1)
