@@ -55,10 +55,10 @@ def test_a_whole_path_equals_the_exact_one(x, y, ratio):
 
 def test_a_dummy_for_every_level():
     """They add up to the intercept's column, so their centred products are singular."""
-    for seed in range(5):
-        x = np.eye(5)[R(seed).choice(5, (442, 2), p=[0.5, 0.2, 0.1, 0.1, 0.1])].reshape(442, 10)
+    for seed in range(20):
+        x = np.eye(5)[R(seed).integers(5, size=(442, 2))].reshape(442, 10)
         y = 3 * x[:, 0] + R(9).normal(size=442)
-        w = R(seed).uniform(size=442)
+        w = R(seed).uniform(1, 1.1, 442) * (np.arange(442) % 10 > 0)
         path = lasso_path(x, y, weights=w)
         coef, penalty = np.asarray(path.coefs[30], float), float(path.penalties[30])
         assert violation(x, y, w, coef, penalty) < 1e-4 * penalty
@@ -230,14 +230,16 @@ def test_subgradient_steps_within_a_radius():
     assert np.count_nonzero(coef) < 2 * np.count_nonzero(best)
 
 
-@pytest.mark.parametrize(("units", "penalty"), [(np.geomspace(1e3, 1e-3, 50), 1), (0, 1e-3)])
-def test_subgradient_steps_within_a_radius_in_mixed_units_or_near_least_squares(units, penalty):
-    x = X * (units + (np.arange(50) < 8))
-    best = exact_path(x, Y, [penalty])[0]
+@pytest.mark.parametrize(
+    ("x", "y", "penalty"),
+    [(X * np.geomspace(1e3, 1e-3, 50), Y, 1), (*datasets.load_diabetes(return_X_y=True), 2e-3)],
+)
+def test_subgradient_steps_within_a_radius_in_mixed_units_or_near_least_squares(x, y, penalty):
+    best = exact_path(x, y, [penalty])[0]
     for radius in abs(best).sum(), 3 * abs(best).sum():
-        coef = np.asarray(lasso(x, Y, radius=radius, solver="subgradient").coef)
+        coef = np.asarray(lasso(x, y, radius=radius, solver="subgradient").coef)
         assert abs(coef).sum() <= radius * (1 + 1e-6)
-        assert np.var(Y - x @ coef) <= np.var(Y - x @ best) * (1 + 1e-3)
+        assert np.var(y - x @ coef) <= np.var(y - x @ best) * (1 + 1e-3)
 
 
 def test_a_batch_of_fits_has_its_intercepts():
