@@ -64,17 +64,17 @@ def _path_case(
 
 
 def path() -> Case:
-    return _path_case("100 penalties, 1,000 by 5,000", *_sample(1000, 5000), 1e-14, None, 2)
+    return _path_case("100 penalties, 1,000 by 5,000", *_sample(1000, 5000), 1e-12, None, 2)
 
 
 def loose_path() -> Case:
     return _path_case(
-        "the same, at the peers' default accuracy", *_sample(1000, 5000), 1e-7, 0.02, 2
+        "the same, at the peers' default accuracy", *_sample(1000, 5000), 1e-7, 0.01, 2
     )
 
 
 def correlated() -> Case:
-    return _path_case("the same, with correlations of 1/2", *_sample(1000, 5000, 1), 1e-7, 0.02, 2)
+    return _path_case("the same, with correlations of 1/2", *_sample(1000, 5000, 1), 1e-7, 0.01, 2)
 
 
 def tall() -> Case:
@@ -82,7 +82,7 @@ def tall() -> Case:
 
 
 def wide() -> Case:
-    return _path_case("100 penalties, 200 by 100,000", *_sample(200, 100_000), 1e-13, None, 1)
+    return _path_case("100 penalties, 200 by 100,000", *_sample(200, 100_000), 1e-12, None, 1)
 
 
 def cross_validated() -> Case:

@@ -49,6 +49,12 @@ def minimise(
     return differentiable(method, objective, found, low, high)
 
 
+def around(grid: Float[Array, "g p"], best: Int[Array, ""]) -> tuple[Vector, Vector, Vector]:
+    """A point of a grid as a start, and its neighbours as the lower and the upper bound."""
+    one, start, other = (grid[jnp.clip(best + k, 0, len(grid) - 1)] for k in (-1, 0, 1))
+    return start, jnp.minimum(one, other), jnp.maximum(one, other)
+
+
 def descend(
     method: Method, objective: Objective, start: Vector, low: Vector, high: Vector
 ) -> Minimum:

@@ -18,6 +18,11 @@ def product(*factors: Any) -> Array:
     return functools.reduce(lax.dot, factors)
 
 
+def cholesky(matrix: Float[Array, "n n"]) -> Float[Array, "n n"]:
+    """The lower factor. LAPACK reads by columns, so a transpose saves a copy."""
+    return lax.linalg.cholesky(matrix.T, symmetrize_input=False)
+
+
 def orthonormalise(gram: Float[Array, "p p"]) -> tuple[Float[Array, "p p"], Bool[Array, " p"]]:
     """Gram-Schmidt in order: row j combines the first j + 1 vectors. It needs float64.
 

@@ -1,8 +1,9 @@
-"""A fixed subsample of the rows that count."""
+"""What a fixed subsample of the rows can tell."""
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Int
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int
 
 
 def spread_rows(live: Bool[Array, " n"], size: int) -> tuple[Int[Array, " m"], Bool[Array, " m"]]:
@@ -21,3 +22,13 @@ def spread_rows(live: Bool[Array, " n"], size: int) -> tuple[Int[Array, " m"], B
     places = ends[:-1] + jitter % jnp.diff(ends)
     used = places < counts[-1]
     return jnp.searchsorted(counts, jnp.where(used, places, 0), side="right"), used
+
+
+def rough_middle(columns: Float[Array, "d n"]) -> Float[Array, " d"]:
+    """A centre for traced data, which the host could not centre. It has no derivative."""
+    probe = lax.stop_gradient(columns[:, :: columns.shape[1] // 15 | 1])
+    # The probe that is nearest to the mean of them all, which one outlier cannot carry away.
+    finite = jnp.isfinite(probe)
+    distances = jnp.abs(probe - jnp.mean(probe, 1, where=finite, keepdims=True))
+    nearest = jnp.where(finite, distances, jnp.inf).argmin(1, keepdims=True)
+    return jnp.take_along_axis(jnp.where(finite, probe, 0), nearest, 1)[:, 0]

@@ -9,6 +9,7 @@ from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Bool, Float
 
 from jaxnp._numerics import safe
+from jaxnp._numerics.gram import cholesky
 
 Vector = Float[Array, " q"]
 
@@ -106,9 +107,7 @@ def by_interior_point(program: Program, size: Array) -> Vector:
     signs = jnp.array([[1.0], [-1.0]])
 
     def newton(extra: Vector) -> Callable[[Vector, Array], tuple[Vector, Array]]:
-        factor = lax.linalg.cholesky(
-            (matrix + jnp.diag(extra + _RIDGE * jnp.diagonal(matrix))).T, symmetrize_input=False
-        )
+        factor = cholesky(matrix + jnp.diag(extra + _RIDGE * jnp.diagonal(matrix)))
         along = cho_solve((factor, True), edge)
 
         def solve(right: Vector, short: Array) -> tuple[Vector, Array]:

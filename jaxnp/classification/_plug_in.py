@@ -18,7 +18,7 @@ from jaxnp._inputs import AnyArray, Data, Origin, Sample
 from jaxnp._inputs.classes import Classes, indicators
 from jaxnp._leakage import refuse_copied_rows
 from jaxnp._numerics import safe
-from jaxnp._numerics.descent import Method, minimise
+from jaxnp._numerics.descent import Method, around, minimise
 from jaxnp._numerics.picking import spread_rows
 from jaxnp._numerics.staging import compiled
 from jaxnp.classification._classifier import Classifier, decision
@@ -99,8 +99,7 @@ def _common_bandwidth(
     score = _Score(LocalPolynomial(**fields, method="exact", bandwidth=unit, degree=0))
     grid = jnp.linspace(jnp.log(10), jnp.log(0.02), 20)[:, None]
     best = lax.map(lax.stop_gradient(score), grid).argmin()
-    above, start, below = (grid[jnp.clip(best + k, 0, len(grid) - 1)] for k in (-1, 0, 1))
-    found = minimise(Method(forward=True), score, start, below, above)
+    found = minimise(Method(forward=True), score, *around(grid, best))
     rate = (used.sum() / (data.w > 0).sum()) ** (1 / (len(unit) + 4))
     return unit * rate * jnp.exp(found.point), {
         "converged": valid & found.converged,

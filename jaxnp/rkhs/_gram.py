@@ -16,7 +16,7 @@ from jaxtyping import Array, Float
 from jaxnp import _inputs
 from jaxnp._inputs import Origin, Sample
 from jaxnp._numerics import order, safe
-from jaxnp._numerics.picking import spread_rows
+from jaxnp._numerics.picking import rough_middle, spread_rows
 from jaxnp._numerics.staging import compiled, either, is_traced
 from jaxnp._numerics.sums import tiles
 from jaxnp._numerics.wide import cast, in_float64
@@ -125,12 +125,7 @@ def _taken_apart(kernel: Kernel) -> dict[str, Any]:
 
 @compiled("traced")
 def _centres(origin: Origin, x: Columns, traced: bool) -> tuple[Array, Array]:
-    probe = lax.stop_gradient(x[:, :: x.shape[1] // 15 | 1])
-    middle = (
-        jnp.nan_to_num(jnp.nanmedian(probe, 1), posinf=0, neginf=0)
-        if traced
-        else jnp.zeros_like(x[:, 0])
-    )
+    middle = rough_middle(x) if traced else jnp.zeros_like(x[:, 0])
     return jnp.stack([origin.high, origin.low]), middle
 
 

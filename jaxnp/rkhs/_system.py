@@ -14,6 +14,7 @@ from jax.scipy.linalg import cho_solve, solve_triangular
 from jaxtyping import Array, Float
 
 from jaxnp._numerics import safe
+from jaxnp._numerics.gram import cholesky
 from jaxnp._numerics.krylov import Operator, conjugate_gradients
 from jaxnp._numerics.picking import spread_rows
 from jaxnp._numerics.staging import repair_if
@@ -25,11 +26,6 @@ from jaxnp.rkhs._gram import Gram
 MOST_DENSE_ROWS = 10_000
 _ALWAYS_DENSE = 2000
 _MOST_STEPS = 1000
-
-
-def cholesky(matrix: Float[Array, "n n"]) -> Float[Array, "n n"]:
-    """LAPACK reads by columns, so a transpose saves a copy."""
-    return lax.linalg.cholesky(matrix.T, symmetrize_input=False)
 
 
 def nystrom_features(gram: Gram, x: Columns, live: Array, size: int) -> Float[Array, "n size"]:

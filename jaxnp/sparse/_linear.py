@@ -12,6 +12,7 @@ from jaxnp import _inputs
 from jaxnp._inputs import AnyArray, Data, Origin, Sample
 from jaxnp._inputs.responses import regression_sample
 from jaxnp._numerics import safe
+from jaxnp._numerics.picking import rough_middle
 from jaxnp._numerics.staging import compiled, is_traced
 
 
@@ -81,8 +82,7 @@ def _prepared(data: Sample, frame: Frame, x_traced: bool, y_traced: bool) -> tup
 
     def prepare(values: Array, origin: Origin, traced: bool) -> tuple[Array, Origin]:
         if frame.intercept and traced:
-            probe = lax.stop_gradient(values[:, :: data.size // 15 | 1])
-            middle = jnp.nan_to_num(jnp.mean(probe, 1, where=jnp.isfinite(probe)))
+            middle = rough_middle(values)
             values, origin = values - middle[:, None], dataclasses.replace(origin, high=middle)
         values = values if frame.intercept else origin.restore(values.T).T
         return jnp.where(jnp.isfinite(values), values, 0), origin

@@ -16,7 +16,7 @@ from jaxnp._inputs import AnyArray, Data
 from jaxnp._leakage import refuse_copied_rows
 from jaxnp._numerics import safe
 from jaxnp._numerics.blocks import block_size, map_blocks
-from jaxnp._numerics.descent import Method, descend, differentiable
+from jaxnp._numerics.descent import Method, around, descend, differentiable
 from jaxnp._numerics.spectral import RidgeSpectrum
 from jaxnp._numerics.staging import compiled, either, is_traced
 from jaxnp._numerics.wide import in_float64
@@ -195,7 +195,7 @@ def _by_score(equations: _Equations) -> tuple[Array, ...]:
         return shares @ (spectrum.deletions(jnp.exp(log_penalty[0]))[0] ** 2).mean(1)
 
     best = map_blocks(score, grid, 16 * block_size(spectrum.y.size)).argmin()
-    above, start, below = (grid[jnp.clip(best + k, 0, len(grid) - 1)] for k in (-1, 0, 1))
+    start, below, above = around(grid, best)
     found = differentiable(
         _SEARCH, equations, descend(_SEARCH, score, start, below, above), below, above
     )

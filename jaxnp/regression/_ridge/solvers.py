@@ -13,11 +13,12 @@ from jaxtyping import Array, Bool, Float
 
 from jaxnp._numerics import safe
 from jaxnp._numerics.blocks import block_size, recomputed, to_blocks
+from jaxnp._numerics.gram import cholesky
 from jaxnp._numerics.moments import lower_blocks, panels, symmetric
 from jaxnp._numerics.sums import tiles
 from jaxnp.rkhs._base import Columns
 from jaxnp.rkhs._expansion import Expansion, Solution, Vary
-from jaxnp.rkhs._system import MOST_DENSE_ROWS, System, cholesky, inverse_parts
+from jaxnp.rkhs._system import MOST_DENSE_ROWS, System, inverse_parts
 
 Influence = Callable[[Float[Array, "c r"], float], Float[Array, "n r"]]
 """The weights l_i of some linear functionals, from their values on each k(x_j, .) and on 1."""

@@ -20,7 +20,7 @@ from jaxnp._bandwidth.rows import Rows, merge
 from jaxnp._bandwidth.search import near_an_end
 from jaxnp._numerics import safe, spline
 from jaxnp._numerics.blocks import block_size, map_blocks
-from jaxnp._numerics.descent import Method, Minimum, Objective, descend, differentiable
+from jaxnp._numerics.descent import Method, Minimum, Objective, around, descend, differentiable
 from jaxnp._numerics.gram import product
 from jaxnp._numerics.staging import compiled, repair_if
 from jaxnp.regression._spline.knots import Knots
@@ -103,7 +103,7 @@ def _scan(
 
 
 def _descend_from(criterion: Objective, grid: Array, best: Array, df: Array) -> _Located:
-    below, start, above = (grid[jnp.clip(best + k, 0, _N_GRID - 1), None] for k in (-1, 0, 1))
+    start, below, above = around(grid[:, None], best)
     return _Located(descend(_FORWARD, criterion, start, below, above), below, above, df)
 
 

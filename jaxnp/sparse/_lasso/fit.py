@@ -63,9 +63,9 @@ def lasso(
         weights: One for each row; 0 leaves a row out.
         solver: "auto", or "subgradient" to step on the objective itself.
         folds: Their number, which is static, or the fold of each row.
-        tolerance: The conditions for an optimum hold to this share of the penalty, which keeps the
-            duality gap under twice this share of the objective. By default 1e-5 (1e-9 in float64),
-            or for "subgradient" a gap of 1e-3.
+        tolerance: The conditions for an optimum hold to this share of the penalty, plus rounding,
+            which keeps the duality gap near this share of the objective. By default 1e-5 (1e-9 in
+            float64), or for "subgradient" a gap of 1e-3.
         optimizer, max_steps: For "subgradient": any Optax optimizer, and its most steps. Static.
 
     >>> fit = lasso([[1, 1], [1, -1], [-1, 1], [-1, -1]], [5, 3, -1, -3], penalty=2)

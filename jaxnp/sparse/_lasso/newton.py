@@ -14,6 +14,7 @@ from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Bool, Float
 
 from jaxnp._numerics import safe
+from jaxnp._numerics.gram import cholesky
 from jaxnp.sparse._lasso.penalty import Penalty
 
 MOST_ROWS = 4096
@@ -53,9 +54,7 @@ def minimise(
             x, ((theta != 0) | (penalty.slopes == 0)) / (1 + sigma * penalty.bends)
         )
         hessian += (1 + 1e-15 * hessian.trace()) * jnp.eye(len(y))
-        move = cho_solve(
-            (lax.linalg.cholesky(hessian.T, symmetrize_input=False), True), y - r - theta @ x
-        )
+        move = cho_solve((cholesky(hessian), True), y - r - theta @ x)
         push, base = x @ move, move @ (r - y + theta @ x)
 
         def slope(length: Array) -> Array:

@@ -31,11 +31,12 @@ class _Point(NamedTuple):
     pull: Float[Array, "b c p"]
 
 
-def working_sizes(p: int, n: int) -> list[int]:
-    """Each is compiled. A lasso uses at most n columns, so larger sets are rare."""
+def working_sizes(p: int, n: int, members: int = 1) -> list[int]:
+    """Each is compiled. A lasso uses at most n columns, so only a batch often needs more."""
     sizes = [min(max(n * 3 // 8, 128), 384)]
     while sizes[-1] < p:
-        sizes.append(sizes[-1] * (4 if sizes[-1] < 2 * n else 16))
+        growth = 16 if sizes[-1] >= 2 * n else 2 if sizes[-1] >= n and members > 1 else 4
+        sizes.append(sizes[-1] * growth)
     return [size for size in sizes if 1.5 * size < p and p > 256] + [p]
 
 
@@ -64,7 +65,7 @@ def follow(x: Float[Array, "p n"], batch: Batch) -> Solved:
 
 
 def _solve(x: Array, batch: Batch, penalty: Penalty, guess: _Point) -> tuple[_Point, Solved]:
-    sizes, yardsticks = working_sizes(*x.shape), penalty.yardsticks()
+    sizes, yardsticks = working_sizes(len(x), x.shape[1], len(batch.y)), penalty.yardsticks()
     # After this many rounds that run out of steps, Newton's method is the faster, where it can run.
     eps, patience = jnp.finfo(x.dtype).eps, 2 if min(x.shape) <= MOST_ROWS else _MOST_ROUNDS
 
