@@ -49,7 +49,7 @@ def _path_case(
 
     def by_scikit_learn() -> np.ndarray:
         columns = np.subtract(x, x.mean(0), order="F")
-        return linear_model.lasso_path(columns, centred, alphas=penalties, tol=1e-6, copy_X=False)[
+        return linear_model.lasso_path(columns, centred, alphas=penalties, tol=1e-5, copy_X=False)[
             1
         ].T
 

@@ -112,7 +112,8 @@ def minimise_sparse(
     needed: Array,
 ) -> Optimum:
     """`minimise`, on a working set for as long as few columns are in use."""
-    if min(x.shape) <= 1.5 * _WORKING:
+    size = 3 * len(y) if len(y) <= 1.5 * _WORKING else _WORKING
+    if len(x) <= 1.5 * size:
         return minimise(x, y, penalty, start, tolerance / 100, needed)
 
     def checked(theta: Array) -> tuple[Optimum, Array]:
@@ -123,7 +124,7 @@ def minimise_sparse(
 
     def one_round(state: tuple[Any, ...]) -> tuple[Any, ...]:
         (theta, _, _), pull, count = state
-        places = lax.top_k(penalty.merits(theta, pull).astype(jnp.float32), _WORKING)[1]
+        places = lax.top_k(penalty.merits(theta, pull).astype(jnp.float32), size)[1]
         columns, part = (
             with_few_rows(jnp.vstack([x[places], y])),
             Penalty(*(a[places] for a in penalty)),
@@ -135,7 +136,7 @@ def minimise_sparse(
         return (
             needed
             & ~state[0].converged
-            & ((state[0].theta != 0).sum() < 0.8 * _WORKING)
+            & ((state[0].theta != 0).sum() < 0.8 * size)
             & (state[2] < 20)
         )
 

@@ -43,18 +43,20 @@ class Problem(eqx.Module):
         """The length of each column as the loss sees it, and the unit of its penalty."""
         design = self.design
 
-        def sizes(x: Array, w: Array) -> tuple[Array, Array]:
-            w = w / w.sum()
-            squares, means = (x * x) @ w, x @ w
+        def sizes(w: Array) -> tuple[Array, Array]:
+            shares = w / w.sum()
+
+            def moments(column: Array) -> tuple[Array, Array]:
+                return column.astype(w.dtype) ** 2 @ shares, column.astype(w.dtype) @ shares
+
+            squares, means = map_blocks(moments, design.x, block_size(len(w)))
             variances = squares - means**2
             return safe.sqrt(squares), safe.sqrt(
                 jnp.where(variances < 1e-12 * squares, 0, variances)
             )
 
         with shared_by_batch():
-            lengths, spreads = map_blocks(
-                lambda x: in_float64(sizes, x, design.w), design.x, block_size(len(design.w))
-            )
+            lengths, spreads = in_float64(sizes, design.w)
         lengths = spreads if design.intercept else lengths
         return lengths, jnp.where(
             spreads > 0, spreads, lengths
