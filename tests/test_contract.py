@@ -73,7 +73,7 @@ pytestmark = pytest.mark.usefixtures("quick_compile")
 
 
 def inside(name, values):
-    return abs(values - 0.05) if name in FROM_ZERO else values
+    return abs(values) if name in FROM_ZERO else values
 
 
 def fit_of(name, x, y, w, h):
@@ -113,7 +113,7 @@ def test_vmap(curve):
 
 def test_float64_and_gradients(curve):
     narrow = curve()
-    args = X, Y, W, np.float64(H), POINTS
+    args = X, Y, W, np.float64(H), POINTS + 0.05  # off the corner of `inside` at 0
     tied = np.r_[X[:-1], X[0]], Y, np.r_[0, W[1:]], H, X[:7]
     with jax.enable_x64(True):
         assert curve().dtype == np.float64
