@@ -65,12 +65,12 @@ class Origin(eqx.Module):
         high, low = high_and_low(wide)
         return (high - self.high[:, None]) + (low - self.low[:, None]), shape
 
-    def like_the_data(self, points: Data, name: str) -> Float[AnyArray, "m d"]:
-        """Points with the data's order of columns and units of time, as uncentred numbers."""
+    def offsets(self, points: Data, name: str) -> Float[AnyArray, "m d"]:
+        """Points less the centre, a row each. Unlike `centre`, it leaves host points in float64."""
         columns, _ = self._point_columns(points, name)
         if is_traced(columns):
-            return jnp.asarray(columns).T
-        return self._from(np.zeros(len(columns)), columns, name).T
+            return self.centre(points, name)[0].T
+        return self._from(self._host_centre(), columns, name).T
 
     def _from(self, centres: np.ndarray, columns: Any, name: str) -> Float[np.ndarray, "d m"]:
         wide = np.empty((len(columns), len(columns[0])))

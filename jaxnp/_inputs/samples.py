@@ -94,9 +94,8 @@ def two_samples(
         raise ValueError(f"b must have the {len(first)} column(s) that a has.")
     if min(first.shape[1], len(columns[0])) < 2:
         raise ValueError("a and b must each have at least 2 rows.")
-    second, other = centre_columns(origin.like_the_data(b, "b"), "b", None)
-    gap = (origin.high - other.high) + (origin.low - other.low)
-    return to_device((first, second, gap))
+    second, other = centre_columns(origin.offsets(b, "b"), "b", None)
+    return to_device((first, second, -other.high - other.low))
 
 
 def checked_weights(weights: Data) -> Float[AnyArray, " n"]:

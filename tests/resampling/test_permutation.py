@@ -193,6 +193,12 @@ def test_bad_samples_are_named(a, b, message):
         two_means_test(a, b, key=KEY)
 
 
+def test_two_means_of_nanosecond_counts():
+    a, b = R(0).integers(100, size=10), R(1).integers(150, size=40)
+    result = two_means_test(a + 17 * 10**17, b + 17 * 10**17, key=KEY)
+    assert_allclose(result.statistic, scipy.stats.ttest_ind(a, b).statistic, rtol=1e-5)
+
+
 def test_two_means_far_apart():
     a, b = R(0).normal(size=10), R(1).normal(size=40) + 1e9
     expected = scipy.stats.ttest_ind(a, b).statistic
