@@ -13,6 +13,7 @@ from jaxnp.multitest._namespace import Namespace, run
 from jaxnp.multitest._student import two_groups
 from jaxnp.resampling._intervals import ALTERNATIVES
 from jaxnp.resampling._loop import replicate
+from jaxnp.resampling._pvalues import EXTREMITY
 
 _TIE = 2e-5  # relative, beyond the rounding of a sum over the rows
 
@@ -84,9 +85,7 @@ def _adjusted(
             sums *= lax.rsqrt(
                 jnp.maximum(first / (m * (m - 1)) + second / (n * (n - 1)), 1e-5 / (m * n))
             )
-        return {"two-sided": jnp.abs, "less": jnp.negative, "greater": jnp.positive}[alternative](
-            sums
-        )
+        return EXTREMITY[alternative](sums)
 
     observed = extremity(columns, (jnp.arange(m + n) < m)[:, None].astype(columns.dtype))[:, 0]
     order = jnp.argsort(observed)

@@ -8,6 +8,9 @@ from jaxtyping import Array, Float
 
 from jaxnp.resampling._intervals import few_enough
 
+EXTREMITY = {"two-sided": jnp.abs, "less": jnp.negative, "greater": jnp.positive}
+"""For each alternative, what is large when a signed statistic speaks for it."""
+
 
 class ResamplingTest(eqx.Module):
     """What a test by resampling returns. Each field has the structure of the statistic.

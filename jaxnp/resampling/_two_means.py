@@ -12,7 +12,7 @@ from jaxnp._numerics.blocks import block_size
 from jaxnp._numerics.staging import compiled, is_traced
 from jaxnp.resampling._intervals import ALTERNATIVES
 from jaxnp.resampling._loop import replicate
-from jaxnp.resampling._pvalues import ResamplingTest, tail_share
+from jaxnp.resampling._pvalues import EXTREMITY, ResamplingTest, tail_share
 
 
 def two_means_test(
@@ -75,7 +75,7 @@ def _test(
         return pooled_t(gap, squares / df * jax.random.chisquare(second, df))
 
     null = replicate(draw, key, n_resamples, block_size(2 * len(a)))
-    extremity = {"two-sided": jnp.abs, "less": jnp.negative, "greater": jnp.positive}[alternative]
+    extremity = EXTREMITY[alternative]
     pvalue = tail_share(extremity(observed), extremity(null), 0, exact=False)
     fields = (field[..., 0] if len(a) == 1 else field for field in (observed, pvalue, null))
     return ResamplingTest(*fields, exact=False)
