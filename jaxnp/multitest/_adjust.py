@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxnp import _inputs
 from jaxnp._inputs import AnyArray, Data
-from jaxnp.multitest._namespace import HOST, Namespace, level_of, p_values, run, sound
+from jaxnp.multitest._namespace import HOST, Namespace, family, level_of, p_values, run, sound
 
 _METHODS = "bonferroni", "holm", "hochberg", "bh", "by", "storey"
 
@@ -15,7 +15,7 @@ def adjust(p: Data, method: str = "bh", *, nan_policy: str = "raise") -> AnyArra
     """The least level at which each hypothesis is rejected, in the order given.
 
     Args:
-        p: P-values, with a family along the last axis.
+        p: P-values, with a family along the last axis. Shape `(n, 1)` is one family.
         method: "bonferroni", "holm" or "hochberg" for the family-wise error rate; "bh", "by" or
             "storey" for the false discovery rate.
         nan_policy: "raise", or "omit" to leave NaN out of the family, and return NaN there.
@@ -24,7 +24,8 @@ def adjust(p: Data, method: str = "bh", *, nan_policy: str = "raise") -> AnyArra
     [0.06, 0.03, 0.5]
     """
     values, omit = p_values(p, nan_policy)
-    return run(adjusted, values, method=_inputs.choice(method, "method", _METHODS), omit=omit)
+    method = _inputs.choice(method, "method", _METHODS)
+    return run(adjusted, family(values), method=method, omit=omit).reshape(values.shape)
 
 
 def reject(
@@ -36,13 +37,8 @@ def reject(
     [False, True, False]
     """
     values, omit = p_values(p, nan_policy)
-    return run(
-        _rejected,
-        values,
-        level_of(level),
-        method=_inputs.choice(method, "method", _METHODS),
-        omit=omit,
-    )
+    level, method = level_of(level), _inputs.choice(method, "method", _METHODS)
+    return run(_rejected, family(values), level, method=method, omit=omit).reshape(values.shape)
 
 
 def null_proportion(p: Data, *, nan_policy: str = "raise") -> AnyArray:
@@ -54,7 +50,7 @@ def null_proportion(p: Data, *, nan_policy: str = "raise") -> AnyArray:
     simultaneous conservative consistency of false discovery rates.
     """
     values, omit = p_values(p, nan_policy)
-    return run(_null_proportion, values, omit=omit)
+    return run(_null_proportion, family(values), omit=omit)
 
 
 def _null_proportion(ns: Namespace, p: Any, omit: bool) -> Any:

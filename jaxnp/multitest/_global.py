@@ -1,18 +1,30 @@
 """Tests that all of many hypotheses are true, and their power."""
 
+import math
 from typing import Any
 
 import equinox as eqx
 import numpy as np
-import scipy.special
+from jax import lax
 
 from jaxnp import _inputs
 from jaxnp._inputs import AnyArray, Data
 from jaxnp._numerics.staging import is_traced
 from jaxnp.multitest import _tails as tails
 from jaxnp.multitest._adjust import adjusted
-from jaxnp.multitest._namespace import Namespace, level_of, numbers, p_values, run, sound
+from jaxnp.multitest._namespace import (
+    HOST,
+    Namespace,
+    family,
+    level_of,
+    numbers,
+    p_values,
+    run,
+    sound,
+)
 from jaxnp.resampling._intervals import ALTERNATIVES
+
+_NEWTON_STEPS = 40
 
 
 class TestResult(eqx.Module):
@@ -38,6 +50,7 @@ def global_test(p: Data, method: str = "fisher", *, nan_policy: str = "raise") -
     0.0216
     """
     values, omit = p_values(p, nan_policy)
+    values = family(values)
     method = _inputs.choice(method, "method", ("fisher", "stouffer", "bonferroni", "simes"))
     if (
         method == "stouffer"
@@ -71,7 +84,7 @@ def chi_square_test(z: Data) -> TestResult:
     >>> round(float(chi_square_test([1, 2, 2]).pvalue), 4)
     0.0293
     """
-    return TestResult(*run(_sum_of_squares, numbers(z, "z")))
+    return TestResult(*run(_sum_of_squares, family(numbers(z, "z"))))
 
 
 def _sum_of_squares(ns: Namespace, z: Any) -> tuple[Any, ...]:
@@ -90,24 +103,34 @@ def _bonferroni_power(ns: Namespace, means: Any, level: Any, alternative: str) -
     sides = {"greater": (1,), "less": (-1,), "two-sided": (1, -1)}[alternative]
     cut = -ns.special.ndtri(level / (means.shape[-1] * len(sides)))
     each = sum(ns.special.ndtr(side * means - cut) for side in sides)
-    return -ns.xp.expm1(ns.xp.log1p(-ns.xp.minimum(each, 1)).sum(-1))
+    # Stopping short of 1 keeps the slope of the log finite.
+    return -ns.xp.expm1(ns.xp.log1p(-ns.xp.minimum(each, 1 - 2.0**-53)).sum(-1))
 
 
 def chi_square_power(means: Data, level: Data = 0.05) -> AnyArray:
     """The chance that `chi_square_test` rejects, for independent N(means, 1) on the last axis."""
-    values, checked = numbers(means, "means", infinite=False), level_of(level)
-    if is_traced(checked):
-        raise ValueError(
-            "level must not be traced here, since its critical value is found on the host."
-        )
-    return run(
-        _chi_square_power, values, cut=float(scipy.special.chdtri(values.shape[-1], checked))
-    )
+    return run(_chi_square_power, numbers(means, "means", infinite=False), level_of(level))
 
 
-def _chi_square_power(ns: Namespace, means: Any, cut: float) -> Any:
+def _critical_value(ns: Namespace, level: Any, df: float) -> Any:
+    """By Newton's method on the log of the tail, which is concave in the log of the value."""
+    xp, depth = ns.xp, -ns.xp.log(level)
+
+    def step(value: Any, depth: Any) -> Any:
+        log_tail = tails.chi_square(ns, value, df)
+        log_slope = df / 2 * xp.log(value / 2) - value / 2 - math.lgamma(df / 2) - log_tail
+        return value * xp.exp((log_tail + depth) * xp.exp(-log_slope))
+
+    # The start is an upper bound. One last step from the solution gives its derivative.
+    held = depth if ns is HOST else lax.stop_gradient(depth)
+    start = df + 2 * xp.sqrt(df * held) + 2 * held
+    return step(ns.loop(0, _NEWTON_STEPS, lambda _, value: step(value, held), start), depth)
+
+
+def _chi_square_power(ns: Namespace, means: Any, level: Any) -> Any:
     """A Poisson mixture of central tails. A wide mixture is smooth, so a stride samples it."""
     xp, rate = ns.xp, (means * means).sum(-1, keepdims=True) / 2 + 1e-300
+    cut = _critical_value(ns, level, float(means.shape[-1]))
     stride = xp.floor(xp.sqrt(rate) / 4) + 1
     counts = xp.maximum(xp.floor(rate) - 64 * stride, 0) + stride * np.arange(129)
     logs = counts * xp.log(rate) - ns.special.gammaln(counts + 1)

@@ -10,44 +10,80 @@ import numpy as np
 from jaxtyping import Array, Float, Key
 
 from jaxnp import _inputs
-from jaxnp._inputs import Data
+from jaxnp._inputs import AnyArray, Data
+from jaxnp._inputs.arrays import reject
 from jaxnp._numerics import order
 from jaxnp._numerics.blocks import block_size
-from jaxnp._numerics.staging import compiled
+from jaxnp._numerics.staging import compiled, is_traced
 from jaxnp.multitest._global import TestResult
-from jaxnp.multitest._namespace import DEVICE, Namespace, level_of, numbers, p_values, run, sound
+from jaxnp.multitest._namespace import DEVICE, Namespace, level_of, numbers, run, sound
+from jaxnp.multitest._samples import two_samples
 from jaxnp.resampling._loop import replicate
 
 _MOST_CELLS = 10**8  # of the lattice of two samples
+_NUDGE = 1 + 1e-6  # keeps a whole rank whole after rounding
+_WOBBLE = 1e-4  # by which rounding may make a distribution function fall
 _BODY = 1.5  # Beyond this sqrt(n) D, the chance of crossing on both sides is negligible.
 
 
 def ks_test(x: Data, cdf: Any) -> TestResult:
     """The largest gap between the distribution function of x and another, in either direction.
 
-    The p-value is exact for continuous data, and too large with ties. Two samples whose sizes
-    multiply to over 1e8 get that of one sample of size m n / (m + n).
+    The p-value is exact for continuous distributions, and too large for discrete ones. Two samples
+    whose sizes multiply to over 1e8 get that of one sample of size m n / (m + n).
 
     Args:
         x: Shape `(n,)`.
-        cdf: A function from an array to its probabilities, or a second sample.
+        cdf: A function from an array to its probabilities, an object with such a `cdf` method, or
+            a second sample.
 
     >>> result = ks_test([0.1, 0.2, 0.4], lambda x: x)
     >>> round(float(result.statistic), 3), round(float(result.pvalue), 3)
     (0.6, 0.144)
     """
-    sample = _column(x, "x")
+    if isinstance(cdf, str):
+        raise ValueError(
+            f"cdf must be a function such as scipy.stats.norm.cdf, or a sample, not {cdf!r}."
+        )
+    cdf = cdf.cdf if callable(getattr(cdf, "cdf", None)) else cdf
     if not callable(cdf):
-        return TestResult(*run(_two_samples, sample, _column(cdf, "cdf")))
-    try:
-        levels, _ = p_values(cdf(sample), "raise")
-    except ValueError as error:
-        raise ValueError(f"cdf must give a probability for each value of x: {error}") from error
+        a, b = two_samples(x, cdf, ("x", "cdf"), infinite=True)
+        return TestResult(*run(_two_samples, _column(a), _column(b)))
+    sample = _column(numbers(x, "x"))
+    levels = _levels(cdf, sample)
+    # Where the function jumps, the gap to the left of a point is from its limit there.
+    with np.errstate(all="ignore"):  # A formula need not hold outside its support.
+        limits = numbers(cdf(_just_before(sample, levels)), "cdf(x)", omit=True)
+    result = TestResult(*run(_one_sample, sample, levels, limits))
+    if not is_traced(result) and np.isnan(result.statistic):
+        raise ValueError(
+            "cdf falls as x rises; pass a distribution function, not a density or tail."
+        )
+    return result
+
+
+def _levels(cdf: Any, sample: AnyArray) -> AnyArray:
+    levels = numbers(cdf(sample), "cdf(x)", omit=True)
+    if not is_traced(levels):
+        bad = ~(np.abs(np.asarray(levels) - 0.5) <= 0.5 + 1e-6)
+        reject(bad, "cdf(x)", "missing or out-of-range", "each must be a probability")
+        levels = levels.clip(0, 1)
     if levels.shape != sample.shape:
         raise ValueError(
             f"cdf must give a probability for each value of x, not shape {levels.shape}."
         )
-    return TestResult(*run(_one_sample, levels))
+    return levels
+
+
+def _just_before(x: AnyArray, levels: AnyArray) -> AnyArray:
+    """The nearest lower points that the function which gave these levels can tell from x."""
+    xp = jnp if isinstance(x, jax.Array) else np
+    finite, own, its = xp.isfinite(x), np.finfo(x.dtype), np.finfo(levels.dtype)
+    size = xp.where(finite, xp.abs(x), 0)
+    spread = xp.where(finite, x, -math.inf).max() - xp.where(finite, x, math.inf).min()
+    # A float32 function may round x as it stands, or first subtract a large offset, as fits do.
+    step = xp.maximum(size * own.eps, xp.minimum(size, 16 * spread) * its.eps)
+    return x - xp.maximum(step, its.tiny)
 
 
 def ks_critical_value(
@@ -64,7 +100,12 @@ def ks_critical_value(
     """
     sizes = _inputs.count(n, "n", 1), 0 if m is None else _inputs.count(m, "m", 1)
     count = _inputs.count(n_simulations, "n_simulations", 1)
-    return _critical_value(_inputs.random_key(key), level_of(level), *sizes, count)
+    level = level_of(level)
+    if not is_traced(level) and level * (count + 1) * _NUDGE < 1:
+        raise ValueError(
+            f"n_simulations must be at least {math.ceil(1 / level) - 1} for a level of {level:g}."
+        )
+    return _critical_value(_inputs.random_key(key), level, *sizes, count)
 
 
 @compiled("n", "m", "count")
@@ -75,26 +116,24 @@ def _critical_value(key: Array, level: Array, n: int, m: int, count: int) -> Flo
         return (
             _gap_between(DEVICE, first, order.sort(u[n:])) / (n * m * 1.0)
             if m
-            else _gap_from_uniform(DEVICE, first)
+            else 1 - _room(DEVICE, first, first)
         )
 
-    rank = jnp.ceil((1 - level) * (count + 1)).astype(int)
-    return (
-        jnp.append(order.sort(replicate(draw, key, count, block_size(n + m))), 1)[rank - 1]
-        + 0 * level
-    )
+    beyond = jnp.floor(level * (count + 1) * _NUDGE)
+    gaps = order.sort(replicate(draw, key, count, block_size(n + m)))
+    return jnp.where(beyond >= 1, gaps[jnp.maximum(count - beyond.astype(int), 0)], jnp.nan)
 
 
-def _column(value: Data, name: str) -> Any:
-    array = numbers(value, name)
+def _column(array: AnyArray) -> AnyArray:
     if array.size != len(array):
-        raise ValueError(f"{name} must have shape (n,), not {array.shape}; jax.vmap handles more.")
+        raise ValueError(f"x must have shape (n,), not {array.shape}; jax.vmap handles more.")
     return array.ravel()
 
 
-def _gap_from_uniform(ns: Namespace, ordered: Any) -> Any:
-    n = len(ordered)
-    return ns.xp.abs(ordered - (ns.xp.arange(n) + 0.5) / n).max() + 0.5 / n
+def _room(ns: Namespace, levels: Any, limits: Any) -> Any:
+    """1 less the largest gap, from sorted levels. So written, tiny levels keep their digits."""
+    shares = ns.xp.arange(1.0 * len(levels)) / len(levels)
+    return ns.xp.minimum(levels + shares[::-1], 1 - limits + shares).min()
 
 
 def _gap_between(ns: Namespace, a: Any, b: Any) -> Any:
@@ -104,10 +143,14 @@ def _gap_between(ns: Namespace, a: Any, b: Any) -> Any:
     return ns.xp.abs(first * len(b) - second * len(a)).max()
 
 
-def _one_sample(ns: Namespace, levels: Any) -> tuple[Any, ...]:
-    gap = _gap_from_uniform(ns, ns.xp.sort(sound(ns, levels, False)))
-    log_p = _log_tail(ns, gap, len(levels))
-    return gap, ns.xp.exp(log_p), log_p
+def _one_sample(ns: Namespace, x: Any, levels: Any, limits: Any) -> tuple[Any, ...]:
+    xp, levels = ns.xp, sound(ns, levels, False)
+    limits = xp.where((limits >= 0) & (limits <= levels), limits, levels)
+    # Narrowing may have tied different values of x, so their levels break ties.
+    rising = (xp.diff(levels[xp.lexsort((levels, x))]) >= -_WOBBLE).all() & (x == x).all()
+    room = xp.where(rising, _room(ns, xp.sort(levels), xp.sort(limits)), xp.nan)
+    log_p = _log_tail(ns, room, len(levels))
+    return 1 - room, xp.exp(log_p), log_p
 
 
 @functools.cache
@@ -118,10 +161,10 @@ def _body(n: int) -> tuple[np.ndarray, np.ndarray]:
     return gaps, np.log(stats.kstwo.sf(gaps, n))
 
 
-def _log_tail(ns: Namespace, gap: Any, n: int) -> Any:
-    """From a table, or far out twice the one-sided tail (Birnbaum and Tingey, 1951)."""
+def _log_tail(ns: Namespace, room: Any, n: int) -> Any:
+    """At 1 - room: from a table, or twice the one-sided tail (Birnbaum and Tingey, 1951)."""
     xp, j, (gaps, logs) = ns.xp, ns.xp.arange(1.0 * n), _body(n)
-    rest, gammaln = 1 - gap - j / n, ns.special.gammaln
+    gap, rest, gammaln = 1 - room, room - j / n, ns.special.gammaln
     terms = math.lgamma(n + 1) - gammaln(j + 1) - gammaln(n - j + 1) + (j - 1) * xp.log(gap + j / n)
     terms = xp.where(rest > 0, terms + (n - j) * xp.log(xp.where(rest > 0, rest, 1)), -math.inf)
     far = xp.log(2 * gap) + ns.special.logsumexp(terms)
@@ -129,7 +172,7 @@ def _log_tail(ns: Namespace, gap: Any, n: int) -> Any:
 
 
 def _two_samples(ns: Namespace, a: Any, b: Any) -> tuple[Any, ...]:
-    xp, (a, b) = ns.xp, sorted((a, b), key=len)
+    xp, (a, b) = ns.xp, sorted((ns.xp.asarray(a, float), ns.xp.asarray(b, float)), key=len)
     m, n = len(a), len(b)
     gap = xp.where(
         xp.isnan(a).any() | xp.isnan(b).any(), xp.nan, _gap_between(ns, xp.sort(a), xp.sort(b))
@@ -148,5 +191,5 @@ def _two_samples(ns: Namespace, a: Any, b: Any) -> tuple[Any, ...]:
     if m * n <= _MOST_CELLS:
         log_p = ns.loop(1, m + n + 1, advance, xp.full(m + 1, -math.inf))[-1] + 0 * gap
     else:
-        log_p = _log_tail(ns, gap / (1.0 * m * n), round(m * n / (m + n)))
+        log_p = _log_tail(ns, 1 - gap / (1.0 * m * n), round(m * n / (m + n)))
     return gap / (1.0 * m * n), xp.exp(xp.minimum(log_p, 0)), xp.minimum(log_p, 0)

@@ -6,7 +6,7 @@ from jaxtyping import Array, Float, Key
 
 from jaxnp import _inputs
 from jaxnp._inputs import Data
-from jaxnp._numerics import draws, safe
+from jaxnp._numerics import draws
 from jaxnp._numerics.blocks import block_size
 from jaxnp._numerics.staging import compiled
 from jaxnp.multitest._namespace import Namespace, run
@@ -57,6 +57,7 @@ def max_t(
 
 def _standardised(ns: Namespace, a: Array, b: Array) -> Float[Array, "k n"]:
     """Each column with mean 0 and length 1, or 0 if it is constant."""
+    a, b = ns.xp.asarray(a, float), ns.xp.asarray(b, float)
     rows = ns.xp.concatenate([a, b]).reshape(len(a) + len(b), -1) - a[0]
     rows = rows - rows.mean(0)
     lengths = ns.xp.sqrt((rows * rows).sum(0))
@@ -111,5 +112,6 @@ def _adjusted(
         return totals + reached.astype(totals.dtype), None
 
     totals = lax.scan(add, jnp.ones(k, jnp.int32), jnp.arange(0, count, size))[0]
-    shares = safe.divide(lax.cummax(totals, reverse=True), count + 1.0) + 0 * observed.sum()
+    # XLA would turn a constant divisor into a product, and move p-values across a round level.
+    shares = lax.cummax(totals, reverse=True) / (count + 1 + 0 * (observed + observed.sum()))
     return shares.at[order].set(shares)

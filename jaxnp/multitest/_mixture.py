@@ -3,17 +3,19 @@
 from typing import Any
 
 import equinox as eqx
+import numpy as np
 
 from jaxnp import _inputs
 from jaxnp._inputs import AnyArray, Data
-from jaxnp.multitest._namespace import level_of
+from jaxnp.multitest._namespace import Namespace, level_of, points_of, run
 from jaxnp.resampling._intervals import ALTERNATIVES
 
 
 def known_mixture(pi0: Data, null: Any, other: Any) -> "KnownMixture":
     """The rates that `local_fdr` estimates, for a share `pi0` of cases from `null`.
 
-    Each distribution needs `pdf`, `cdf` and `sf`, as those of `scipy.stats` have.
+    Each distribution needs `pdf`, `cdf` and `sf`, as those of `scipy.stats` have. Its `logpdf`,
+    `logcdf` and `logsf`, if it has them, keep the rates right where these underflow.
 
     >>> from scipy import stats
     >>> model = known_mixture(0.5, stats.norm(), stats.uniform(-10, 20))
@@ -25,7 +27,7 @@ def known_mixture(pi0: Data, null: Any, other: Any) -> "KnownMixture":
             raise ValueError(
                 f"{name} must have pdf, cdf and sf, like scipy.stats.norm(), not be {law!r}."
             )
-    return KnownMixture(level_of(pi0, "pi0"), null, other)
+    return KnownMixture(level_of(pi0, "pi0", closed=True), null, other)
 
 
 class KnownMixture(eqx.Module):
@@ -36,22 +38,34 @@ class KnownMixture(eqx.Module):
     other: Any = eqx.field(static=True)
 
     def __call__(self, points: Data) -> AnyArray:
-        z = _inputs.as_array(points, "points")
-        return self._null_share(self.null.pdf(z), self.other.pdf(z))
+        return self._null_share(("pdf", points_of(points)))
 
     def tail_fdr(self, points: Data, alternative: str = "two-sided") -> AnyArray:
         """The share of nulls among the cases "greater" than a point, "less", or larger in size."""
-        z, side = (
-            _inputs.as_array(points, "points"),
-            _inputs.choice(alternative, "alternative", ALTERNATIVES),
-        )
+        z, side = points_of(points), _inputs.choice(alternative, "alternative", ALTERNATIVES)
+        if side == "two-sided":
+            return self._null_share(("cdf", -abs(z)), ("sf", abs(z)))
+        return self._null_share(("sf" if side == "greater" else "cdf", z))
 
-        def tail(law: Any) -> AnyArray:
-            if side == "two-sided":
-                return law.cdf(-abs(z)) + law.sf(abs(z))
-            return law.sf(z) if side == "greater" else law.cdf(z)
+    def _null_share(self, *terms: tuple[str, AnyArray]) -> AnyArray:
+        """Each term names a method and its points, and a distribution's terms are summed."""
+        logs = [_log(law, *term) for law in (self.null, self.other) for term in terms]
+        return run(_first_share, self.pi0, *logs)
 
-        return self._null_share(tail(self.null), tail(self.other))
 
-    def _null_share(self, null: AnyArray, other: AnyArray) -> AnyArray:
-        return self.pi0 * null / (self.pi0 * null + (1 - self.pi0) * other)
+def _log(law: Any, method: str, points: AnyArray) -> AnyArray:
+    if not hasattr(law, f"log{method}"):
+        return run(_logarithm, getattr(law, method)(points))
+    with np.errstate(divide="ignore"):
+        return getattr(law, f"log{method}")(points)
+
+
+def _logarithm(ns: Namespace, values: Any) -> Any:
+    return ns.xp.log(values)
+
+
+def _first_share(ns: Namespace, pi0: Any, *logs: Any) -> Any:
+    stacked, half = ns.xp.stack(logs), len(logs) // 2
+    masses = ns.xp.exp(stacked - stacked.max(0))
+    null = pi0 * masses[:half].sum(0)
+    return null / (null + (1 - pi0) * masses[half:].sum(0))

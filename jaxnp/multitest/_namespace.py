@@ -18,6 +18,7 @@ from jaxnp._numerics.staging import compiled, is_traced
 from jaxnp._numerics.wide import in_float64
 
 _ROUNDING = 1e-6
+_COARSEST = 1e-4  # rounding error, relative to the range
 
 
 class Namespace(NamedTuple):
@@ -79,7 +80,9 @@ def _on_device(formula: Callable[..., Any], arrays: tuple[Any, ...], options: An
 def numbers(value: Data, name: str, *, omit: bool = False, infinite: bool = True) -> AnyArray:
     """At least one number, as float64 on the host, or as a JAX array if it was one."""
     array = _inputs.as_array(value, name)
-    if array.dtype.kind in "Mm" or not array.ndim or not array.size:
+    if array.dtype.kind in "Mm":
+        raise ValueError(f"{name} must hold numbers, not times.")
+    if not array.ndim or not array.size:
         raise ValueError(f"{name} must be an array of numbers, not of shape {array.shape}.")
     if is_traced(array):
         return array.astype(_inputs.float_dtype())
@@ -89,6 +92,30 @@ def numbers(value: Data, name: str, *, omit: bool = False, infinite: bool = True
     if not infinite:
         reject(np.isinf(array), name, "infinite", "leave them out")
     return jnp.asarray(value, _inputs.float_dtype()) if isinstance(value, jax.Array) else array
+
+
+def points_of(value: Data) -> AnyArray:
+    """`numbers` of any shape, or none at all."""
+    array = _inputs.as_array(value, "points")
+    return numbers(array.ravel(), "points").reshape(array.shape) if array.size else array
+
+
+def family(values: AnyArray) -> AnyArray:
+    """A lone column is one family, and not many families of one."""
+    return values[:, 0] if values.shape[1:] == (1,) else values
+
+
+def check_resolution(values: AnyArray, name: str, remedy: str) -> None:
+    """Refuse to narrow finite columns on the host whose variation would be rounded away."""
+    if isinstance(values, np.ndarray) and values.size:
+        with np.errstate(over="ignore"):
+            error = np.abs(values.astype(_inputs.float_dtype()) - values).max(0)
+        spread = np.ptp(values, axis=0)
+        if ((spread > 0) & (error > _COARSEST * spread)).any():
+            raise ValueError(
+                f"{name} varies too little for its size to be held in {_inputs.float_dtype()}; "
+                f"subtract its offset, or {remedy}."
+            )
 
 
 def p_values(value: Data, nan_policy: str) -> tuple[AnyArray, bool]:
@@ -117,9 +144,11 @@ def sound(ns: Namespace, p: Any, omit: bool) -> Any:
     )
 
 
-def level_of(value: Data, name: str = "level") -> Any:
+def level_of(value: Data, name: str = "level", *, closed: bool = False) -> Any:
     """One level in (0, 1), with all its digits unless it is a JAX array."""
-    checked = _inputs.probability(value, name)
+    if isinstance(value, str):
+        raise ValueError(f"{name} must be a number, not {value!r}; pass a method as method=.")
+    checked = _inputs.probability(value, name, closed=closed)
     if checked.ndim:
         raise ValueError(f"{name} must be one number; jax.vmap handles several.")
     return checked if is_traced(checked) else np.float64(value)

@@ -74,6 +74,10 @@ def error_rates(
     >>> round(float(error_rates(reject, [0, 0, 0, 3, 3], key=jax.random.key(0)).fdr), 2)
     0.03
     """
+    if not callable(procedure):
+        raise ValueError(
+            f"procedure must be a function of the p-values, such as reject, not {procedure!r}."
+        )
     centres = _inputs.uncentred(means, "means", 1, check_spread=False)
     shared = _inputs.probability(correlation, "correlation", closed=True)
     if centres.ndim != 1 or shared.ndim:

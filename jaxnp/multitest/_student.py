@@ -5,10 +5,10 @@ from typing import Any
 
 from jaxnp import _inputs
 from jaxnp._inputs import AnyArray, Data
-from jaxnp._inputs.arrays import column_labels
 from jaxnp.multitest import _tails as tails
 from jaxnp.multitest._global import TestResult
-from jaxnp.multitest._namespace import Namespace, numbers, run
+from jaxnp.multitest._namespace import Namespace, run
+from jaxnp.multitest._samples import two_samples
 from jaxnp.resampling._intervals import ALTERNATIVES
 
 
@@ -46,14 +46,7 @@ def two_sample_t(
 
 
 def two_groups(a: Data, b: Data) -> tuple[AnyArray, AnyArray]:
-    if (labels := column_labels(a)) and set(labels) == set(column_labels(b) or ()):
-        b = b[list(labels)]
-    first, second = numbers(a, "a", infinite=False), numbers(b, "b", infinite=False)
-    if first.shape[1:] != second.shape[1:] or first.ndim > 2:
-        raise ValueError(
-            f"a and b must have a row for each observation and the same columns, not shapes "
-            f"{first.shape} and {second.shape}."
-        )
+    first, second = two_samples(a, b, ("a", "b"), infinite=False)
     if min(len(first), len(second)) < 2:
         raise ValueError("a and b must each have at least 2 rows.")
     return first, second
@@ -61,6 +54,7 @@ def two_groups(a: Data, b: Data) -> tuple[AnyArray, AnyArray]:
 
 def _test(ns: Namespace, a: Any, b: Any, pooled: bool, alternative: str) -> tuple[Any, ...]:
     xp, m, n = ns.xp, len(a), len(b)
+    a, b = xp.asarray(a, float), xp.asarray(b, float)
     # Measured from a row of its own, a constant sample has no spread at all.
     gap, a, b = a[0] - b[0], a - a[0], b - b[0]
     gap, first, second = gap + a.mean(0) - b.mean(0), a.var(0) / (m - 1), b.var(0) / (n - 1)
@@ -73,8 +67,9 @@ def _test(ns: Namespace, a: Any, b: Any, pooled: bool, alternative: str) -> tupl
         share = first / variance
         df = xp.where(flat, df, 1 / (share**2 / (m - 1) + (1 - share) ** 2 / (n - 1)))
     t = xp.where(flat & (gap != 0), xp.where(gap > 0, math.inf, -math.inf), gap / xp.sqrt(variance))
-    log_p = tails.student_both(ns, t, df)
+    sign = xp.where(t < 0, -1, 1)  # never 0, so that z and one tail keep their slope at t = 0
+    log_p = tails.student_both(ns, sign * t, df)
     one = log_p - math.log(2)
     if alternative != "two-sided":
-        log_p = xp.where((t > 0) == (alternative == "greater"), one, xp.log1p(-xp.exp(one)))
-    return t, xp.exp(log_p), log_p, df, xp.sign(t) * tails.normal_quantile(ns, one)
+        log_p = xp.where((sign > 0) == (alternative == "greater"), one, xp.log1p(-xp.exp(one)))
+    return t, xp.exp(log_p), log_p, df, sign * tails.normal_quantile(ns, one) + 0.0

@@ -8,6 +8,7 @@ from jaxnp.multitest._namespace import Namespace
 _FAR = 1e-250  # Beyond this, a continued fraction takes over, and needs few terms.
 _TERMS = 12
 _NORMAL_DF = 1e7
+_LINEAR = 1e-6
 
 
 def normal(ns: Namespace, z: Any) -> Any:
@@ -21,12 +22,15 @@ def normal_quantile(ns: Namespace, log_tail: Any) -> Any:
     z = xp.sqrt(2 * depth - xp.log(4 * math.pi * depth))
     for _ in range(2):
         z += (normal(ns, z) + depth) / (z + 1 / z)
-    return xp.where(far, z, -ns.special.ndtri(xp.exp(xp.where(far, -1, log_tail))))
+    endless = log_tail == -math.inf
+    near = -ns.special.ndtri(xp.exp(xp.where(far | endless, -1, log_tail)))
+    return xp.where(endless, math.inf, xp.where(far, z, near))
 
 
 def chi_square(ns: Namespace, value: Any, df: Any) -> Any:
     xp, a = ns.xp, df / 2
-    tail = ns.special.gammaincc(a, value / 2)
+    # The slope of the tail at 0 is infinite or undefined.
+    tail = xp.where(value == 0, 1, ns.special.gammaincc(a, xp.where(value == 0, 1, value) / 2))
     far = (tail < _FAR) & (value < math.inf)
     x, rest = xp.where(far, value / 2, 2 * a + 1000), 0
     for i in range(_TERMS, 0, -1):
@@ -37,11 +41,21 @@ def chi_square(ns: Namespace, value: Any, df: Any) -> Any:
     )
 
 
-def student_both(ns: Namespace, t: Any, df: Any) -> Any:
-    """Of |T| beyond |t|."""
-    xp, size = ns.xp, ns.xp.abs(t)
+def student_both(ns: Namespace, size: Any, df: Any) -> Any:
+    """Of |T| beyond a size of at least 0."""
+    xp, tiny, endless = ns.xp, size < _LINEAR, size == math.inf
+    # Near 0 the tail is a line, whose slope the square in the general formula would lose.
+    a = xp.minimum(df, _NORMAL_DF) / 2
+    peak = xp.exp(ns.special.gammaln(a + 0.5) - ns.special.gammaln(a)) / xp.sqrt(2 * math.pi * a)
+    line = xp.log1p(-2 * peak * xp.where(tiny, size, 0))
+    general = _student_both(ns, xp.where(tiny | endless, 1, size), df)
+    return xp.where(endless, -math.inf, xp.where(tiny, line, general))
+
+
+def _student_both(ns: Namespace, size: Any, df: Any) -> Any:
+    xp = ns.xp
     # With very many degrees of freedom the beta function loses digits, and this transform is right.
-    spread = xp.log1p(t * t / df)
+    spread = xp.log1p(size * size / df)
     as_normal = math.log(2) + normal(ns, xp.sqrt((df - 0.5) * spread))
     a = xp.minimum(df, _NORMAL_DF) / 2
     small = size < 1
