@@ -2,7 +2,7 @@
 # of their peers holds JAX back.
 PYTHON ?= python3
 
-.PHONY: demo test lint bench coverage
+.PHONY: demo test lint bench coverage rates
 
 demo: .venv-demo/installed
 	.venv-demo/bin/python examples/demo.py
@@ -23,6 +23,10 @@ bench: .venv-bench/installed
 coverage: .venv/installed
 	.venv/bin/python -m benchmarks.coverage
 	.venv/bin/python -m benchmarks.intervals
+
+# How fast the estimators' risks fall, beside the theory.
+rates: .venv/installed
+	.venv/bin/python -m benchmarks.rates
 
 .venv/installed: EXTRAS = test,lint
 .venv-demo/installed: EXTRAS = plot

@@ -11,6 +11,7 @@ from jaxnp import (
     resampling,
     rkhs,
     sparse,
+    theory,
 )
 from jaxnp.classification import boost, kernel_classifier, lda, svm
 from jaxnp.decomposition import kernel_pca
@@ -70,5 +71,6 @@ __all__ = [
     "smoothing_spline",
     "sparse",
     "svm",
+    "theory",
     "tune",
 ]

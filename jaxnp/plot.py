@@ -16,8 +16,9 @@ from jaxnp.density import ECDF, Grenander
 from jaxnp.kernels import Categorical
 from jaxnp.multitest import LocalFDR
 from jaxnp.sparse import LassoPath, TunedLasso
+from jaxnp.theory import RiskCurve
 
-__all__ = ["bootstrap_distribution", "cv_curve", "fit", "lasso_path", "local_fdr"]
+__all__ = ["bootstrap_distribution", "cv_curve", "fit", "lasso_path", "local_fdr", "risk_curve"]
 
 _DEFAULT_FACTORS = np.geomspace(1 / 4, 4, 41)
 _MAX_COMPONENTS = 10  # the length of Matplotlib's colour cycle
@@ -214,18 +215,56 @@ def local_fdr(fit: LocalFDR, *, ax: Axes | None = None) -> Axes:
         raise ValueError(
             f"fit must be the result of multitest.local_fdr, not {type(fit).__name__}."
         )
-    z, ends = np.asarray(fit.z), np.asarray(fit._ends)
-    counts, edges = np.histogram(z, 60, tuple(ends))
+    z, ends, shares = np.asarray(fit.z), np.asarray(fit._ends), np.asarray(fit.weights)
+    counts, edges = np.histogram(z, 60, tuple(ends), weights=shares / shares.sum())
     grid, ax = np.linspace(edges[0], edges[-1], 301), _axes(ax)
-    ax.stairs(counts / (len(z) * np.diff(edges)), edges, fill=True, color="0.85")
+    ax.stairs(counts / np.diff(edges), edges, fill=True, color="0.85")
     ax.plot(grid, fit.density(grid), label="all cases")
     label = f"{fit.pi0:.2f} N({fit.null_mean:.2f}, {fit.null_sd:.2f}²)"
     ax.plot(grid, fit.null_density(grid) * fit.pi0, "--", label=label)
-    found = z[np.asarray(fit(z)) < 0.2].clip(*ends)
+    found = z[(np.asarray(fit(z)) < 0.2) & (shares > 0)].clip(*ends)
     ax.plot(found, 0 * found, "|", label=f"local fdr under 0.2: {len(found)}")
     ax.set(xlabel="z", ylabel="density")
     ax.margins(y=0.4)
     ax.legend(loc="upper right")
+    return ax
+
+
+def risk_curve(
+    curve: RiskCurve, *, rate: Data = None, lower_bound: Data = None, ax: Axes | None = None
+) -> Axes:
+    """Draw the risk against n on log axes, with two standard errors, its variance and its bias.
+
+    Args:
+        curve: What `theory.risk_curve` returned.
+        rate: The minimax rate, drawn through the curve's middle: a power such as 4 / 5, or a value
+            for each size, as `theory.minimax_rate` gives.
+        lower_bound: A value for each size, drawn as it is.
+        ax: The axes to draw on.
+    """
+    if not isinstance(curve, RiskCurve):
+        raise ValueError(f"curve must be a theory.RiskCurve, not {type(curve).__name__}.")
+    order = np.argsort(curve.sizes)
+
+    def in_order(values: Data, name: str) -> np.ndarray:
+        return _series(values, len(order), name)[0, order].astype(np.float64)
+
+    n, risk, error = (in_order(v, "curve") for v in (curve.sizes, curve.risk, curve.standard_error))
+    lines = {"variance": (curve.variance, "--"), "squared bias": (curve.squared_bias, ":")}
+    lines = {label: (in_order(v, "curve"), style, "C0") for label, (v, style) in lines.items()}
+    if rate is not None:
+        shape = in_order(rate, "rate") if np.ndim(rate) else n ** -float(rate)
+        label = "minimax rate" + ("" if np.ndim(rate) else f" {float(rate):.3g}")
+        lines[label] = shape * np.exp(np.log(risk / shape).mean()), "-", "C1"
+    if lower_bound is not None:
+        lines["lower bound"] = in_order(lower_bound, "lower_bound"), "-", "C2"
+    ax = _axes(ax)
+    label = f"risk: rate {curve.rate:.3f} ± {curve.rate_standard_error:.3f}"
+    ax.errorbar(n, risk, 2 * error, fmt="o", color="C0", label=label)
+    for label, (values, style, color) in lines.items():
+        ax.plot(n, np.where(values > 0, values, np.nan), style, color=color, label=label)
+    ax.set(xscale="log", yscale="log", xlabel="sample size", ylabel="mean squared error")
+    ax.legend()
     return ax
 
 

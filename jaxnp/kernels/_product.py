@@ -40,12 +40,17 @@ def declared_levels(kernel: KernelSpec, dimension: int) -> list[Levels | None]:
     ]
 
 
+def smoothing_kernel(kernel: object) -> Kernel:
+    """A kernel, or the one of that name."""
+    return (
+        kernel if isinstance(kernel, Kernel) else _NAMED[_inputs.choice(kernel, "kernel", _NAMED)]()
+    )
+
+
 def per_column(kernel: KernelSpec, origin: Origin) -> Kernels:
     """The kernel of each column. A single smoothing kernel serves the continuous ones."""
     kernels = [
-        item
-        if isinstance(item, Kernel | Categorical)
-        else _NAMED[_inputs.choice(item, "kernel", _NAMED)]()
+        item if isinstance(item, Categorical) else smoothing_kernel(item)
         for item in _entries(kernel, len(origin.time_types))
     ]
     for j, levels in enumerate(origin.levels):

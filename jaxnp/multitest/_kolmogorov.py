@@ -14,9 +14,10 @@ from jaxnp._inputs import AnyArray, Data
 from jaxnp._inputs.arrays import reject
 from jaxnp._numerics import order
 from jaxnp._numerics.blocks import block_size
+from jaxnp._numerics.namespace import DEVICE, Namespace, run
 from jaxnp._numerics.staging import compiled, is_traced
+from jaxnp.multitest._arguments import level_of, numbers, sound
 from jaxnp.multitest._global import TestResult
-from jaxnp.multitest._namespace import DEVICE, Namespace, level_of, numbers, run, sound
 from jaxnp.multitest._samples import two_samples
 from jaxnp.resampling._loop import replicate
 

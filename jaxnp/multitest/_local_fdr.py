@@ -20,7 +20,7 @@ from jaxnp._inputs.samples import checked_weights
 from jaxnp._numerics import order
 from jaxnp._numerics.staging import compiled, is_traced
 from jaxnp._numerics.wide import in_float64, in_parts
-from jaxnp.multitest._namespace import check_resolution, numbers, points_of
+from jaxnp.multitest._arguments import check_resolution, numbers, points_of
 from jaxnp.resampling._intervals import ALTERNATIVES
 from jaxnp.tuning import warn_unless_converged
 

@@ -8,8 +8,8 @@ from jaxnp import _inputs
 from jaxnp._inputs import Data
 from jaxnp._numerics import draws
 from jaxnp._numerics.blocks import block_size
+from jaxnp._numerics.namespace import Namespace, run
 from jaxnp._numerics.staging import compiled
-from jaxnp.multitest._namespace import Namespace, run
 from jaxnp.multitest._student import two_groups
 from jaxnp.resampling._intervals import ALTERNATIVES
 from jaxnp.resampling._loop import replicate

@@ -7,7 +7,8 @@ import numpy as np
 
 from jaxnp import _inputs
 from jaxnp._inputs import AnyArray, Data
-from jaxnp.multitest._namespace import Namespace, level_of, points_of, run
+from jaxnp._numerics.namespace import Namespace, run
+from jaxnp.multitest._arguments import level_of, points_of
 from jaxnp.resampling._intervals import ALTERNATIVES
 
 

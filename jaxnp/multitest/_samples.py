@@ -7,7 +7,7 @@ import numpy as np
 from jaxnp import _inputs
 from jaxnp._inputs import AnyArray, Data
 from jaxnp._inputs.arrays import reject
-from jaxnp.multitest._namespace import check_resolution, numbers
+from jaxnp.multitest._arguments import check_resolution, numbers
 
 
 def two_samples(

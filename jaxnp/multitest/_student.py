@@ -5,9 +5,9 @@ from typing import Any
 
 from jaxnp import _inputs
 from jaxnp._inputs import AnyArray, Data
+from jaxnp._numerics.namespace import Namespace, run
 from jaxnp.multitest import _tails as tails
 from jaxnp.multitest._global import TestResult
-from jaxnp.multitest._namespace import Namespace, run
 from jaxnp.multitest._samples import two_samples
 from jaxnp.resampling._intervals import ALTERNATIVES
 

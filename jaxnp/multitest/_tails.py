@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from jaxnp.multitest._namespace import Namespace
+from jaxnp._numerics.namespace import Namespace
 
 _FAR = 1e-250  # Beyond this, a continued fraction takes over, and needs few terms.
 _TERMS = 12

@@ -139,6 +139,16 @@ class LinearSmoother(eqx.Module):
         mean = (data.y * data.w).sum(1, keepdims=True) / data.w.sum()
         return data.w, data.y - jnp.where(jnp.isnan(predicted), mean, predicted) + self._fault()
 
+    def _variances(
+        self, noise: Float[Array, "k n"], queries: AnyArray, wanted: Partials
+    ) -> tuple[Float[Array, "m o k"], Float[Array, " o"]]:
+        """Those of the values if the rows have these, and the unit of each order's root."""
+
+        def variance(influence: Array, squares: Array, *_: Array) -> Float[Array, "o k"]:
+            return jnp.stack([dot(squares, row**2) for row in influence])
+
+        return self._over_influence(variance, list(usable(self.data).w * noise), queries, wanted)
+
     @abc.abstractmethod
     def _fault(self) -> Float[Array, ""]:
         """NaN if traced input was invalid, else 0."""
@@ -181,10 +191,5 @@ def _smoother_matrix(
 def _standard_error(
     fit: LinearSmoother, queries: AnyArray, wanted: Partials, shape: tuple[int, ...]
 ) -> Array:
-    w, errors = fit._errors()
-
-    def variance(influence: Array, squares: Array, *_: Array) -> Float[Array, "o k"]:
-        return jnp.stack([dot(squares, row**2) for row in influence])
-
-    variances, unit = fit._over_influence(variance, list(w * errors**2), queries, wanted)
+    variances, unit = fit._variances(fit._errors()[1] ** 2, queries, wanted)
     return fit._shaped(safe.sqrt(variances) * unit[:, None], wanted, shape)

@@ -9,13 +9,14 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal, jaxprs_in_params
 from jax.sharding import AbstractMesh, get_abstract_mesh, use_abstract_mesh
 from jaxtyping import Array
 
-from jaxnp._numerics.blocks import SHARED
+from jaxnp._numerics.blocks import SHARED, block_size
 from jaxnp.resampling._fingerprint import describe, freeze
 
 Values = dict[int, Any]
@@ -238,6 +239,29 @@ def trace(
         ) from error
     closure: list[Any] = []
     return Program(jaxpr, jax.tree.structure(shapes), owner, closure), closure
+
+
+class Traced(eqx.Module):
+    """A user's function of arrays, as an argument for a compiled core."""
+
+    program: Program = eqx.field(static=True)
+    closure: list[Any]
+
+    @staticmethod
+    def of(
+        function: Callable[..., Any], arguments: Sequence[Any], owner: Callable[..., Any], name: str
+    ) -> "Traced":
+        return Traced(*trace(function, arguments, owner, name))
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.program.result(
+            self.program.run(self.program.start(arguments, self.closure), {})
+        )
+
+    @property
+    def batch_size(self) -> int:
+        """How many calls fit in a block."""
+        return block_size(self.program.footprint(self.program.downstream(self.program.arguments)))
 
 
 def _hides_a_factorisation(equation: JaxprEqn) -> bool:

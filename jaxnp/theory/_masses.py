@@ -1,0 +1,88 @@
+"""Laws as masses on common points, and what each point adds to a divergence."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxnp._inputs import Data
+from jaxnp._numerics.namespace import Namespace
+from jaxnp.theory._numbers import Numbers, namespace, number, required, such_that
+
+SUM_TOLERANCE = 1e-4
+
+
+class Masses(NamedTuple):
+    """Masses along the last axis. Their logs stay finite where they underflow."""
+
+    mass: Numbers
+    log: Numbers
+
+    @staticmethod
+    def of(ns: Namespace, values: Numbers, log: bool) -> "Masses":
+        if log:
+            return Masses(ns.xp.exp(values), values)
+        logs = ns.xp.log(ns.xp.where(values == 0, 1, values))
+        return Masses(values, ns.xp.where(values == 0, -np.inf, logs))
+
+    def times(self, ns: Namespace, factor: Numbers) -> "Masses":
+        return Masses(self.mass * factor, self.log + Masses.of(ns, factor, False).log)
+
+    def normalised(self, ns: Namespace) -> "Masses":
+        return self.times(ns, 1 / self.mass.sum(-1, keepdims=True))
+
+    def pick(self, rows: Any) -> "Masses":
+        return Masses(self.mass[rows], self.log[rows])
+
+
+Term = Callable[[Any, Masses, Masses], Numbers]
+
+
+def probabilities(value: Data, name: str, log: bool) -> Numbers:
+    """Checked probability vectors along the last axis, or their logs."""
+    if log:
+        array = such_that(value, name, lambda v: v < np.inf, "the log of a probability")
+    else:
+        array = number(value, name, 0)
+    if not array.ndim:
+        raise ValueError(f"{name} must be a vector of probabilities or a density, not one number.")
+    totals = (namespace(array).xp.exp(array) if log else array).sum(-1, keepdims=True)
+    message = (
+        f"{name} must add up to 1 along its last axis. Divide counts by their sum, and multiply "
+        "the values of a density by the width of their cells, or pass its function."
+    )
+    return required(abs(totals - 1) <= SUM_TOLERANCE, array, message)
+
+
+def variation(xp: Any, p: Masses, q: Masses) -> Numbers:
+    return abs(p.mass - q.mass) / 2
+
+
+def overlap(xp: Any, p: Masses, q: Masses) -> Numbers:
+    return xp.minimum(p.mass, q.mass)
+
+
+def hellinger(xp: Any, p: Masses, q: Masses) -> Numbers:
+    return (xp.exp(p.log / 2) - xp.exp(q.log / 2)) ** 2
+
+
+def kullback_leibler(xp: Any, p: Masses, q: Masses) -> Numbers:
+    """p log(p / q) - p + q: the extra terms add up to 0, and keep each one positive."""
+    excess = p.mass - q.mass
+    close = (abs(excess) < q.mass / 2) & (q.mass > 1e-100)
+    near = xp.log1p(xp.where(close, excess, 0) / xp.where(close, q.mass, 1))
+    both = (p.log > -np.inf) & (q.log > -np.inf)
+    far = xp.where(both, p.log, 0) - xp.where(both, q.log, 0)
+    return _unless_uncovered(xp, p, q, p.mass * xp.where(close, near, far) - excess)
+
+
+def chi_square(xp: Any, p: Masses, q: Masses) -> Numbers:
+    plain = q.mass > 1e-100
+    faint = ~plain & (p.log > -np.inf) & (q.log > -np.inf)
+    by_logs = xp.exp(xp.where(faint, 2 * p.log, -np.inf) - xp.where(faint, q.log, 0))
+    terms = xp.where(plain, (p.mass - q.mass) ** 2 / xp.where(plain, q.mass, 1), by_logs)
+    return _unless_uncovered(xp, p, q, terms + 0 * (p.mass + q.mass))
+
+
+def _unless_uncovered(xp: Any, p: Masses, q: Masses, terms: Numbers) -> Numbers:
+    return xp.where((p.log > -np.inf) & (q.log == -np.inf), np.inf, terms)

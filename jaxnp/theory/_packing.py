@@ -1,0 +1,95 @@
+"""Packings and covers of a finite set."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float
+
+from jaxnp._inputs import Data
+from jaxnp._numerics.blocks import block_size, map_blocks
+from jaxnp._numerics.staging import compiled
+from jaxnp.theory._metrics import Metric, measured
+from jaxnp.theory._numbers import positive, single
+
+_ROUNDING = 4  # in units of the last place of the largest coordinate
+
+
+def greedy_packing(
+    points: Data, radius: Data, *, metric: Metric = "euclidean"
+) -> Bool[Array, " n"]:
+    """A mask of points that are pairwise at least `radius` apart, taking each in turn if it fits.
+
+    No other can be added, so they are also a cover. A distance within rounding of the radius
+    counts as equal to it.
+
+    Args:
+        points: A row each.
+        radius: One number.
+        metric: As in `le_cam`.
+
+    >>> greedy_packing([0, 0.1, 0.2, 0.3, 0.4], 0.2).tolist()
+    [True, False, True, False, True]
+    """
+    return _packing(*_arguments(points, radius, metric))
+
+
+def greedy_cover(points: Data, radius: Data, *, metric: Metric = "euclidean") -> Bool[Array, " n"]:
+    """A mask of centres, with every point nearer than `radius` to one. It takes n^2 distances.
+
+    Each centre covers the most points that are left, so their number is within a factor of
+    1 + log n of the least. Arguments are as in `greedy_packing`.
+
+    >>> greedy_cover([0, 0.1, 0.2, 0.3, 0.4], 0.25).tolist()
+    [False, False, True, False, False]
+    """
+    return _cover(*_arguments(points, radius, metric))
+
+
+def _arguments(points: Data, radius: Data, metric: Metric) -> tuple[Any, Any, Any]:
+    rows, distance = measured(points, "points", metric)
+    return rows, single(positive(radius, "radius"), "radius"), distance
+
+
+def _neighbours(
+    rows: Float[Array, "n d"], radius: Array, distance: Callable[..., Array]
+) -> tuple[Callable[[Array], Bool[Array, " n"]], Bool[Array, ""]]:
+    """Marks the points within reach of one, itself included; and whether the input is sound."""
+    rounding = _ROUNDING * jnp.finfo(rows.dtype).eps * (jnp.abs(rows).max() + radius)
+    reach, numbers = radius - jnp.minimum(rounding, 1e-3 * radius), jnp.arange(len(rows))
+    return lambda i: (distance(rows, rows[i]) < reach) | (numbers == i), ~jnp.isnan(reach)
+
+
+@compiled("distance")
+def _packing(rows: Array, radius: Array, distance: Callable[..., Array]) -> Array:
+    near, sound = _neighbours(rows, radius, distance)
+
+    def take(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        chosen, free = state
+        return chosen.at[free.argmax()].set(True), free & ~near(free.argmax())
+
+    start = jnp.zeros(len(rows), bool), jnp.full(len(rows), sound)
+    return lax.while_loop(lambda state: state[1].any(), take, start)[0]
+
+
+@compiled("distance")
+def _cover(rows: Array, radius: Array, distance: Callable[..., Array]) -> Array:
+    near, sound = _neighbours(rows, radius, distance)
+    n = len(rows)
+
+    def discount(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        covered, gains = state
+        return covered.at[covered.argmax()].set(False), gains - near(covered.argmax())
+
+    def take(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        chosen, left, gains = state
+        best = gains.argmax()
+        best = jnp.where((near(best) & left).any(), best, left.argmax())  # if it is not symmetric
+        covered = near(best) & left
+        gains = lax.while_loop(lambda state: state[0].any(), discount, (covered, gains))[1]
+        return chosen.at[best].set(True), left & ~covered, gains
+
+    gains = map_blocks(lambda i: near(i).sum(), jnp.arange(n), block_size(rows.size))
+    start = jnp.zeros(n, bool), jnp.full(n, sound), gains
+    return lax.while_loop(lambda state: state[1].any(), take, start)[0]

@@ -1,0 +1,152 @@
+"""The risk of an estimator, by simulation."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Float, Int, Key
+
+from jaxnp import _inputs
+from jaxnp._inputs import Data
+from jaxnp._numerics.draws import threefry_key
+from jaxnp._numerics.staging import compiled, is_traced
+from jaxnp.resampling._loop import replicate
+from jaxnp.resampling._program import Traced
+from jaxnp.theory._metrics import NAMED
+from jaxnp.theory._numbers import Numbers, namespace, narrowed, number, required
+
+
+class RiskCurve(eqx.Module):
+    """What `risk_curve` returns.
+
+    Attributes:
+        risk: The mean of `losses` at each size, with its Monte Carlo `standard_error`.
+        squared_bias: The part of the risk that is the mean estimate's distance from the truth.
+        variance: The rest.
+        rate: The risk falls like n^-rate, by least squares on logs. NaN with one size, or a risk
+            of 0.
+        rate_standard_error: From the Monte Carlo errors, or from the scatter about the line if
+            that is larger.
+        losses: The squared distance in each repetition.
+    """
+
+    sizes: Int[Array, " s"]
+    risk: Float[Array, " s"]
+    standard_error: Float[Array, " s"]
+    squared_bias: Float[Array, " s"]
+    variance: Float[Array, " s"]
+    rate: Float[Array, ""]
+    rate_standard_error: Float[Array, ""]
+    losses: Float[Array, "s b"] = eqx.field(repr=False)
+
+
+@narrowed
+def risk_curve(
+    estimator: Callable[..., Any],
+    sample: Callable[[Key[Array, ""], int], Any],
+    truth: Data | Callable[..., Any],
+    sizes: Sequence[int],
+    *,
+    key: Key[Array, ""],
+    n_repetitions: int = 200,
+    metric: str = "rms",
+    batch_size: int | None = None,
+) -> RiskCurve:
+    """The mean squared distance between an estimate and the truth, at each sample size.
+
+    Args:
+        estimator: A JAX function of the data that returns an array, such as a fit on a grid.
+        sample: `sample(key, n)` draws the data: an array, or a tuple of the estimator's arguments.
+        truth: An array shaped like the estimate, or a function of the data that returns one.
+        sizes: The values of n. Each compiles once.
+        key: Decides the draws, whatever the batch size.
+        n_repetitions: Static.
+        metric: "rms" averages the squared errors, "euclidean" adds them, "sup" takes the largest.
+        batch_size: How many repetitions to `vmap` at once. The default bounds the memory.
+
+    >>> draw = lambda key, n: jax.random.normal(key, (n,))
+    >>> curve = risk_curve(jnp.mean, draw, 0, [10, 1000], key=jax.random.key(0), n_repetitions=2000)
+    >>> round(float(curve.rate), 1)
+    1.0
+    """
+    counts = [_inputs.count(n, "sizes", 1) for n in np.ravel(np.array(sizes, object))]
+    if not counts or len(set(counts)) < len(counts):
+        raise ValueError(f"sizes must be one or more different whole numbers, not {sizes!r}.")
+    repetitions = _inputs.count(n_repetitions, "n_repetitions", 2)
+    metric = _inputs.choice(metric, "metric", ("rms", "euclidean", "sup"))
+    batch_size = None if batch_size is None else _inputs.count(batch_size, "batch_size", 1)
+    key = threefry_key(_inputs.random_key(key))
+    fixed = None if callable(truth) else number(truth, "truth")
+
+    def at_size(n: int) -> tuple[Numbers, Numbers]:
+        def error(key: Array) -> Array:
+            drawn = sample(key, n)
+            data = drawn if isinstance(drawn, tuple) else (drawn,)
+            return _error(estimator(*data), truth(*data) if callable(truth) else fixed)
+
+        errors = Traced.of(error, [key], estimator, "estimator, sample or truth")
+        batch = min(repetitions, batch_size or errors.batch_size)
+        losses, bias = _simulate(errors, jax.random.fold_in(key, n), repetitions, batch, metric)
+        if is_traced(losses):
+            return losses, bias
+        failed = np.count_nonzero(~np.isfinite(losses))
+        message = (
+            f"estimator is NaN or infinite in {failed} of {repetitions} repetitions at n={n}. "
+            "A local fit is NaN where its window is empty; widen it, or give it a value there."
+        )
+        return required(not failed, np.asarray(losses, np.float64), message), np.float64(bias)
+
+    parts = [at_size(n) for n in counts]
+    xp = namespace(parts).xp
+    losses, bias = (xp.stack(part) for part in zip(*parts, strict=True))
+    risk = losses.mean(1)
+    relative = (losses / xp.where(risk > 0, risk, 1)[:, None]).std(1, ddof=1) / repetitions**0.5
+    if metric != "sup":  # The mean estimate still has a share of the variance.
+        bias = (repetitions * bias - risk) / (repetitions - 1)
+    bias = xp.clip(bias, 0, risk)
+    rate = _power_law(np.array(counts), risk, relative)
+    return RiskCurve(xp.asarray(counts), risk, relative * risk, bias, risk - bias, *rate, losses)
+
+
+def _error(estimate: Any, truth: Numbers) -> Float[Array, " m"]:
+    if callable(estimate):
+        raise ValueError(
+            "estimator must return an array; evaluate the fit, as in "
+            "`lambda x: jaxnp.kde(x)(grid)`."
+        )
+    values = jnp.asarray(estimate, _inputs.float_dtype())
+    if jnp.ndim(truth) and jnp.shape(truth) != values.shape:
+        raise ValueError(f"truth has shape {jnp.shape(truth)}, but the estimate {values.shape}.")
+    return jnp.ravel(values - truth)
+
+
+@compiled("count", "batch", "metric")
+def _simulate(
+    errors: Traced, key: Array, count: int, batch: int, metric: str
+) -> tuple[Float[Array, " b"], Float[Array, ""]]:
+    """Each repetition's loss, and the mean estimate's."""
+    steps = -(-count // batch)
+    size = -(-count // steps)
+
+    def add(total: Array, first: Array) -> tuple[Array, Array]:
+        drawn = replicate(errors, key, size, size, first)
+        counted = jnp.where((first + jnp.arange(size) < count)[:, None], drawn, 0)
+        return total + counted.sum(0), NAMED[metric](drawn, 0) ** 2
+
+    zero = jnp.zeros(errors.program.output_shapes[0])
+    total, losses = lax.scan(jax.checkpoint(add, prevent_cse=False), zero, jnp.arange(steps) * size)  # pyright: ignore[reportPrivateImportUsage]
+    return losses.ravel()[:count], NAMED[metric](total / count, 0) ** 2
+
+
+def _power_law(sizes: np.ndarray, risk: Numbers, relative_errors: Numbers) -> tuple[Any, Any]:
+    """Minus the slope of log risk on log n, and its standard error."""
+    xp = namespace(risk).xp
+    x, y = np.log(sizes) - np.log(sizes).mean(), xp.log(risk) - xp.log(risk).mean()
+    loadings = x / (x @ x)
+    slope = (loadings * y).sum()
+    scatter = ((y - slope * x) ** 2).sum() / (max(len(x) - 2, 1) * (x @ x))
+    return -slope, xp.sqrt(xp.maximum(((loadings * relative_errors) ** 2).sum(), scatter))
