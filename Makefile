@@ -2,13 +2,17 @@
 # of their peers holds JAX back.
 PYTHON ?= python3
 
-.PHONY: demo test lint bench coverage rates
+.PHONY: demo test test-long lint bench coverage rates
 
 demo: .venv-demo/installed
 	.venv-demo/bin/python examples/demo.py
 
 test: .venv/installed
-	.venv/bin/python -m pytest --numprocesses auto --dist loadfile
+	.venv/bin/python -m pytest --numprocesses auto --dist loadfile -m "not long"
+
+# The tests that compile for many shapes, or for large ones.
+test-long: .venv/installed
+	.venv/bin/python -m pytest --numprocesses auto -m long
 
 lint: .venv/installed
 	.venv/bin/ruff check .

@@ -164,6 +164,7 @@ def test_row_order_and_containers(curve):
     assert_close(curve(x, y, w), curve(), TOLERANCE)
 
 
+@pytest.mark.long
 def test_planned_memory(name, curve):
     """Of the gradient; for a rule, whose gradient takes a minute to compile, of the value."""
     column = jax.ShapeDtypeStruct((100_000,), np.float32)
