@@ -1,7 +1,8 @@
 """Ridge regression."""
 
 import functools
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import equinox as eqx
 import jax
@@ -20,8 +21,11 @@ from jaxnp._numerics.descent import Method, around, descend, differentiable
 from jaxnp._numerics.spectral import RidgeSpectrum
 from jaxnp._numerics.staging import compiled, either, is_traced
 from jaxnp._numerics.wide import in_float64
+from jaxnp.sparse._graded import Axes, is_graded
 from jaxnp.sparse._linear import Design, LinearFit, checked_radius, linear_sample
 from jaxnp.tuning import warn_unless_converged
+
+T = TypeVar("T")
 
 _MOST_SIDE = 10_000
 _NULL = 1e-13  # eigenvalues below this share of the largest are rounding
@@ -120,19 +124,44 @@ class _Equations(eqx.Module):
         shifted = matrix + penalty * identity
         # Each column is judged on its own scale, or one in large units would hide the others.
         sizes = matrix.trace() if self.is_wide else self.design.x**2 @ self.design.w
-        pivots = jnp.diagonal(jnp.linalg.cholesky(lax.stop_gradient(shifted))) ** 2
+        factor = jnp.linalg.cholesky(lax.stop_gradient(shifted))
         return either(
-            ~(pivots > 1e3 * _NULL * sizes).all(),
+            ~(jnp.diagonal(factor) ** 2 > 1e3 * _NULL * sizes).all(),
             lambda: jnp.linalg.pinv(shifted, rtol=_NULL, hermitian=True),
-            lambda: cho_solve((jnp.linalg.cholesky(shifted), True), identity),
+            lambda: lax.custom_linear_solve(
+                lambda v: shifted @ v,
+                identity,
+                lambda _, right: cho_solve((factor, True), right),
+                symmetric=True,
+            ),
         )
 
+    def _routed(self, graded: Callable[[Axes], T], plain: Callable[[], T]) -> T:
+        if not self.is_wide:
+            return plain()
+        design = self.design  # A branch must be hashable, which a module's method is not.
+        return either(is_graded(design), lambda: graded(Axes.of(design)), lambda: plain())
+
     def coef(self, penalty: Array) -> Float[Array, "k p"]:
+        return self._routed(lambda axes: axes.coef(penalty), lambda: self._coef(penalty))
+
+    def score(self, penalty: Array) -> Float[Array, ""]:
+        errors = self._routed(lambda axes: axes.errors(penalty), lambda: self._errors(penalty))
+        return (errors**2).mean(0) @ self.design.shares
+
+    def __call__(self, log_penalty: Float[Array, " 1"]) -> Float[Array, ""]:
+        return self.score(jnp.exp(log_penalty[0]))
+
+    def spectrum(self) -> tuple[RidgeSpectrum, Float[Array, ""]]:
+        """With the least penalty whose score can be trusted. That is NaN if a column is lost."""
+        return self._routed(Axes.spectrum, self._spectrum)
+
+    def _coef(self, penalty: Array) -> Float[Array, "k p"]:
         (x, y, matrix), w = self.parts(), self.design.w
         inverse, root = self.inverse(matrix, penalty), safe.sqrt(w)
         return (y * root @ inverse * root) @ x.T if self.is_wide else y * w @ x.T @ inverse
 
-    def score(self, penalty: Array) -> Float[Array, ""]:
+    def _errors(self, penalty: Array) -> Float[Array, "k n"]:
         (x, y, matrix), design = self.parts(), self.design
         root, level = safe.sqrt(design.w), design.shares * design.intercept
         if self.is_wide:  # One less the leverage is the penalty times this, with no cancellation.
@@ -142,20 +171,15 @@ class _Equations(eqx.Module):
                 matrix + size * jnp.outer(constant, constant),
                 jnp.maximum(penalty, 10 * _NULL * size),
             )
-            errors = safe.divide(
+            return safe.divide(
                 y * root @ inverse, root * (jnp.diagonal(inverse) - level / (size + penalty))
             )
-        else:
-            solved = self.inverse(matrix, penalty) @ x
-            errors = safe.divide(
-                y - (y * design.w @ x.T) @ solved, 1 - level - design.w * (x * solved).sum(0)
-            )
-        return (errors**2).mean(0) @ design.shares
+        solved = self.inverse(matrix, penalty) @ x
+        return safe.divide(
+            y - (y * design.w @ x.T) @ solved, 1 - level - design.w * (x * solved).sum(0)
+        )
 
-    def __call__(self, log_penalty: Float[Array, " 1"]) -> Float[Array, ""]:
-        return self.score(jnp.exp(log_penalty[0]))
-
-    def spectrum(self) -> RidgeSpectrum:
+    def _spectrum(self) -> tuple[RidgeSpectrum, Float[Array, ""]]:
         design = self.design
         if self.is_wide:
             x = design.centred(design.x) * (design.w > 0)
@@ -171,9 +195,10 @@ class _Equations(eqx.Module):
             turn, roots, _ = jnp.linalg.svd(basis.T * design.w @ design.centred(design.x).T)
             roots = roots[::-1] * kept
             values, components = roots**2, basis @ turn[:, ::-1] * roots
-        return found._replace(
+        found = found._replace(
             values=values, components=components, loadings=components.T * design.w @ found.y
         )
+        return found, 10 * _NULL * jnp.maximum(values[-1], found.least_positive) * self.is_wide
 
     def holds(self, coef: Float[Array, "k p"], penalty: Array) -> Bool[Array, ""]:
         """Whether every column's equation is met, on that column's own scale."""
@@ -186,9 +211,9 @@ class _Equations(eqx.Module):
 
 def _by_score(equations: _Equations) -> tuple[Array, ...]:
     fixed = lax.stop_gradient(equations)
-    spectrum, shares = fixed.spectrum(), fixed.design.shares
-    most = jnp.maximum(spectrum.values[-1], spectrum.least_positive)
-    least = jnp.maximum(1e-6 * spectrum.least_positive, 10 * _NULL * most * fixed.is_wide)
+    (spectrum, floor), shares = fixed.spectrum(), fixed.design.shares
+    most = jnp.maximum(spectrum.values.max(), spectrum.least_positive)
+    least = jnp.maximum(1e-6 * spectrum.least_positive, floor)
     grid = jnp.linspace(jnp.log(1e5 * most), jnp.log(least), 64)[:, None]
 
     def score(log_penalty: Float[Array, " 1"]) -> Array:
@@ -210,7 +235,7 @@ def _by_score(equations: _Equations) -> tuple[Array, ...]:
 
 @jax.custom_jvp
 def _by_radius(equations: _Equations, radius: Float[Array, ""]) -> Float[Array, ""]:
-    spectrum = equations.spectrum()
+    spectrum, _ = equations.spectrum()
     least = 1e-12 * spectrum.least_positive
 
     def halve(_: Array, ends: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -248,7 +273,7 @@ def _fit(design: Design, penalty: AnyArray | None, radius: AnyArray | None) -> t
         elif penalty is None:
             penalty, *diagnostics = _by_score(equations)
         coef = equations.coef(penalty) + design.fault
-        solved = equations.holds(coef, penalty)
+        solved = equations.holds(coef, penalty) & ~jnp.isnan(penalty)
         coef += jnp.where(solved, 0, jnp.nan)
         valid = jnp.isfinite(coef).all()
         return (

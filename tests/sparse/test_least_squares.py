@@ -47,7 +47,28 @@ def test_ridge_with_one_column_in_vast_units():
     assert_close(fit.coef * units[:8], np.linalg.solve(x.T * W @ x + bends, x.T * W @ Y)[:8], 1e-5)
     assert fit.cv_score() < np.var(Y) / 4
     with pytest.raises(ValueError, match="divide each by its standard deviation"):
-        ridge(X * units, Y, penalty=1)
+        ridge(X * units**2, Y)
+
+
+def refitted(x, penalty, w=W):
+    """Coefficients and the leave-one-out score, with the penalty as more rows of unit columns."""
+    stacked = np.r_[np.c_[x, np.ones(30)] * w[:, None] ** 0.5, np.eye(50, 51) * penalty**0.5]
+    lengths, y = np.linalg.norm(stacked, axis=0), Y * w**0.5
+    q, r = np.linalg.qr(stacked / lengths, "complete")
+    rest = q[:30, 51:]
+    errors = rest @ (y @ rest) / (rest**2).sum(1)
+    return (np.linalg.solve(r[:51], y @ q[:30, :51]) / lengths)[:50], errors @ errors / w.sum()
+
+
+@pytest.mark.parametrize("largest", [1e6, 1e11])
+def test_a_wide_ridge_with_columns_in_vast_units(largest):
+    units = np.r_[np.ones(7), np.geomspace(1e2, largest, 4), np.ones(39)]
+    x = (X + 2 * X[:, :1]) * units
+    best = optimize.minimize_scalar(lambda t: refitted(x, np.exp(t))[1], bounds=(-5, 10))
+    fit = ridge(x, Y, weights=W)
+    assert_allclose(fit.penalty, np.exp(best.x), rtol=1e-4)
+    assert_allclose(fit.cv_score(), best.fun, rtol=1e-5)
+    assert_close(fit.coef * units, refitted(x, np.exp(best.x))[0] * units, 1e-4)
 
 
 def test_ridge_within_a_radius():
