@@ -31,7 +31,7 @@ class Axes(NamedTuple):
     turn: Float[Array, "n n"]
     x: Float[Array, "p n"]  # centred, times the roots of the weights, and turned
     values: Float[Array, " n"]  # the squared length of x along each axis
-    lost: Bool[Array, ""]  # whether some column is below even this route's rounding
+    dropped: Float[Array, ""]  # the most of a column's length that was taken for rounding
 
     @staticmethod
     def of(design: Design) -> "Axes":
@@ -47,17 +47,22 @@ class Axes(NamedTuple):
         values = (fixed**2).sum(0)
         shares = (fixed * inverse[:, None]) ** 2 / lax.stop_gradient(design.w.sum())
         kept = (values > _NULL**2 * values.max()) & (shares.sum(0) > _NULL * len(x))
-        lost = ((shares * ~kept).sum(1) > 1e-6).any()
-        return Axes(design, turn, x - fixed * ~kept, values * kept, lost)
+        dropped = jnp.sqrt((shares * ~kept).sum(1).max())
+        return Axes(design, turn, x - fixed * ~kept, values * kept, dropped)
 
     def coef(self, penalty: Array) -> Float[Array, "k p"]:
-        return self._y @ self._inverse(penalty)[0] @ self.x.T
+        inverse, shifts = self._inverse(penalty)
+        dual = self._y @ inverse
+        coef = dual @ self.x.T
+        # The derivative of a large column's coefficient cancels to nothing without this refinement.
+        missed = (self._y - coef @ self.x - shifts * dual) * (self.values > 0)
+        return coef + missed @ lax.stop_gradient(inverse) @ lax.stop_gradient(self.x).T
 
     def errors(self, penalty: Array) -> Float[Array, "k n"]:
         """The leave-one-out residuals."""
-        design, (inverse, on_constant) = self.design, self._inverse(penalty)
-        back = inverse @ self.turn.T
-        freedom = (self.turn.T * back).sum(0) - design.shares * design.intercept * on_constant
+        design, (inverse, shifts) = self.design, self._inverse(penalty)
+        back, level = inverse @ self.turn.T, design.shares * design.intercept
+        freedom = (self.turn.T * back).sum(0) - level / (self.values.sum() + shifts[0])
         return safe.divide(self._y @ back, safe.sqrt(design.w) * freedom)
 
     def spectrum(self) -> tuple[RidgeSpectrum, Float[Array, ""]]:
@@ -71,19 +76,20 @@ class Axes(NamedTuple):
             design.w,
             design.shares * design.intercept,
         )
-        return found, jnp.where(self.lost, jnp.nan, 0.0)
+        return found, jnp.where(self.dropped > 1e-3, jnp.nan, 0.0)
 
     @property
     def _y(self) -> Float[Array, "k n"]:
         return self.design.centred(self.design.y) * safe.sqrt(self.design.w) @ self.turn
 
-    def _inverse(self, penalty: Array) -> tuple[Float[Array, "n n"], Float[Array, ""]]:
-        """Of the penalised inner products; and its eigenvalue for the constant."""
+    def _inverse(self, penalty: Array) -> tuple[Float[Array, "n n"], Float[Array, " n"]]:
+        """Of the penalised inner products; and the penalty on each axis."""
         design, size = self.design, self.values.sum()
-        least = 10 * _NULL * self.values.min(initial=size, where=self.values > 0)
-        penalty += lax.stop_gradient(jnp.maximum(jnp.where(size > 0, least, 1) - penalty, 0))
+        least = jnp.where(size > 0, self.values.min(initial=size, where=self.values > 0), 1)
+        # With less on an empty axis, the error in its direction would swamp the others.
+        floors = least * jnp.sqrt(self.dropped + 1e-16) * (self.values == 0)
+        shifts = penalty + lax.stop_gradient(jnp.maximum(floors - penalty, 0))
         constant = safe.sqrt(design.shares * design.intercept) @ self.turn
         constant -= lax.stop_gradient(constant).at[0].set(0)  # `size` would magnify this rounding.
-        identity = jnp.eye(len(constant))
-        matrix = self.x.T @ self.x + size * jnp.outer(constant, constant) + penalty * identity
-        return cho_solve((jnp.linalg.cholesky(matrix), True), identity), 1 / (size + penalty)
+        matrix = self.x.T @ self.x + size * jnp.outer(constant, constant) + jnp.diag(shifts)
+        return cho_solve((jnp.linalg.cholesky(matrix), True), jnp.eye(len(matrix))), shifts

@@ -71,6 +71,14 @@ def test_a_wide_ridge_with_columns_in_vast_units(largest):
     assert_close(fit.coef * units, refitted(x, np.exp(best.x))[0] * units, 1e-4)
 
 
+def test_the_slope_of_a_vast_columns_coefficient():
+    units = np.r_[1e9, np.ones(49)]
+    x, direction = X * units, R(3).normal(size=X.shape) * units
+    slope = jax.grad(lambda t: 1e9 * ridge(x + t * direction, Y, penalty=7, weights=W).coef[0])(0.0)
+    expected = oracles.slope(lambda t: 1e9 * refitted(x + t * direction, 7)[0][0], 0.0)
+    assert_allclose(slope, expected, rtol=1e-4)
+
+
 def test_ridge_within_a_radius():
     def coef(penalty):
         return X.T @ np.linalg.solve(X @ X.T + penalty * np.eye(30), Y)
