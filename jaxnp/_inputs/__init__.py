@@ -26,7 +26,15 @@ from jaxnp._inputs.options import (
     support,
 )
 from jaxnp._inputs.origin import Origin
-from jaxnp._inputs.samples import Sample, rows, sample, sorted_sample, two_samples, uncentred
+from jaxnp._inputs.samples import (
+    Sample,
+    rows,
+    sample,
+    sorted_sample,
+    two_samples,
+    uncentred,
+    uncentred_parts,
+)
 
 __all__ = [
     "AnyArray",
@@ -61,4 +69,5 @@ __all__ = [
     "too_fine_error",
     "two_samples",
     "uncentred",
+    "uncentred_parts",
 ]

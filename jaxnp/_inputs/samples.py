@@ -202,3 +202,13 @@ def uncentred(
     if check_spread and is_too_fine(array, len(array) ** -0.5):  # the standard error of a mean
         raise too_fine_error(name)
     return narrow
+
+
+def uncentred_parts(value: Data, name: str) -> Float[AnyArray, "parts n ..."]:
+    """`uncentred`, as parts that add up to it in float64."""
+    narrow = uncentred(value, name, 1, check_spread=False)
+    if is_traced(narrow) or narrow.dtype == np.float64:
+        return narrow[None]
+    is_frame = hasattr(value, "columns")
+    array = np.stack(as_columns(value, name), 1) if is_frame else as_array(value, name)
+    return exact_parts(array.ravel()).reshape(-1, *array.shape)

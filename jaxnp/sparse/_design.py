@@ -13,7 +13,7 @@ from jaxnp import _inputs
 from jaxnp._inputs import AnyArray, Data
 from jaxnp._numerics import safe
 from jaxnp._numerics.blocks import block_size, map_blocks
-from jaxnp._numerics.staging import compiled
+from jaxnp._numerics.staging import compiled, either
 from jaxnp._numerics.wide import in_float64
 from jaxnp.sparse._basis_pursuit import least_l1
 from jaxnp.sparse._subsets import least_over_subsets
@@ -36,15 +36,26 @@ class Bracket(eqx.Module):
         return jnp.isclose(self.lower, self.upper, 1e-6, 0)
 
 
-def design_matrix(x: Data, most: int | None = None) -> Float[AnyArray, "p n"]:
-    rows = _inputs.uncentred(x, "x", 1, check_spread=False)
-    if rows.ndim > 2 or not rows.size:
-        raise ValueError(f"x must have shape (n,) or (n, p), not {rows.shape}.")
-    if most and rows.size > most * len(rows):
+def design_matrix(x: Data) -> Float[AnyArray, "p n"]:
+    """For lengths and cosines, which narrowing x moves by no more than their own rounding."""
+    return _columns(_inputs.uncentred(x, "x", 1, check_spread=False)[None])[0]
+
+
+def _design_parts(x: Data) -> Float[AnyArray, "parts p n"]:
+    """To be added up in float64: what tells columns apart can lie in their last digits."""
+    parts = _columns(_inputs.uncentred_parts(x, "x"))
+    if parts.shape[1] > _MOST_COLUMNS:
         raise ValueError(
-            f"x has {rows.shape[1]:,} columns, and the limit for their inner products is {most:,}."
+            f"x has {parts.shape[1]:,} columns, and the limit for their inner products is "
+            f"{_MOST_COLUMNS:,}."
         )
-    return rows.reshape(len(rows), -1).T
+    return parts
+
+
+def _columns(parts: Float[AnyArray, "parts n ..."]) -> Float[AnyArray, "parts p n"]:
+    if parts.ndim > 3 or not parts.size:
+        raise ValueError(f"x must have shape (n,) or (n, p), not {parts.shape[1:]}.")
+    return parts.reshape(*parts.shape[:2], -1).swapaxes(1, 2)
 
 
 def incoherence(x: Data) -> Float[Array, ""]:
@@ -73,10 +84,10 @@ def restricted_isometry(x: Data, k: int, *, normalize: bool = True) -> Bracket:
     >>> round(float(restricted_isometry([[1, 0, 3], [0, 1, 4]], 2).upper), 4)
     0.8
     """
-    columns, k = design_matrix(x, _MOST_COLUMNS), _inputs.count(k, "k", 1)
-    if k > len(columns):
-        raise ValueError(f"k must be at most the {len(columns)} columns of x, not {k}.")
-    return _isometry(columns, k, _inputs.flag(normalize, "normalize"))
+    parts, k = _design_parts(x), _inputs.count(k, "k", 1)
+    if k > parts.shape[1]:
+        raise ValueError(f"k must be at most the {parts.shape[1]} columns of x, not {k}.")
+    return _isometry(parts, k, _inputs.flag(normalize, "normalize"))
 
 
 def restricted_eigenvalue(x: Data, support: Data, *, width: Data = 3.0) -> Bracket:
@@ -94,9 +105,9 @@ def restricted_eigenvalue(x: Data, support: Data, *, width: Data = 3.0) -> Brack
     >>> round(float(found.lower), 3), round(float(found.upper), 3)
     (0.5, 1.25)
     """
-    columns = design_matrix(x, _MOST_COLUMNS)
+    parts = _design_parts(x)
     return _eigenvalue(
-        columns, _inputs.support(support, len(columns)), _inputs.positive_number(width, "width")
+        parts, _inputs.support(support, parts.shape[1]), _inputs.positive_number(width, "width")
     )
 
 
@@ -114,19 +125,39 @@ def restricted_nullspace(x: Data, support: Data) -> Bracket:
     >>> round(float(restricted_nullspace([[1, 0, 1], [0, 1, 1]], [2]).upper), 4)
     0.5
     """
-    columns = design_matrix(x, _MOST_COLUMNS)
-    return _nullspace(columns, _inputs.support(support, len(columns)))
+    parts = _design_parts(x)
+    return _nullspace(parts, _inputs.support(support, parts.shape[1]))
 
 
 def _unit_columns(x: Float[AnyArray, "p n"]) -> Float[Array, "p n"]:
     return safe.divide(x, safe.norm(jnp.asarray(x), 1)[:, None])
 
 
+def _unit_rows(x: Float[Array, "p n"]) -> Float[Array, "p n"]:
+    return _unit_columns(x.T).T
+
+
+def _independent_rows(x: Float[Array, "p n"], rounding: float) -> Float[Array, "p r"]:
+    """With the same null space. Rows far from 0 are near copies, which a solver would confuse."""
+    _, roots, turn = jnp.linalg.svd(_unit_columns(x), full_matrices=False)
+    return x @ turn.T * safe.divide(1.0, roots * (roots > rounding * roots[0]))
+
+
 def _eigenvalue_range(x: Float[Array, "p n"]) -> tuple[Array, Array]:
     """Of the columns' inner products."""
     wide = len(x) > x.shape[1]
     values = jnp.linalg.eigvalsh(x.T @ x if wide else x @ x.T)
-    return jnp.where(wide | (values[0] < 1e-13 * values[-1]), 0 * values[0], values[0]), values[-1]
+    if wide:
+        return 0 * values[0], values[-1]
+
+    def from_singular_values() -> Array:
+        """They keep twice the digits, which columns far from 0 need."""
+        least = jnp.linalg.svd(x, compute_uv=False)[-1] ** 2
+        return jnp.where(least < 1e-24 * values[-1], 0, least)
+
+    return either(values[0] < 1e-9 * values[-1], from_singular_values, lambda: values[0]), values[
+        -1
+    ]
 
 
 @compiled()
@@ -140,9 +171,9 @@ def _incoherence(x: AnyArray) -> Float[Array, ""]:
 
 
 @compiled("k", "normalize")
-def _isometry(x: AnyArray, k: int, normalize: bool) -> Bracket:
-    def bracket(x: Array) -> Bracket:
-        x = _unit_columns(x) if normalize else x
+def _isometry(parts: AnyArray, k: int, normalize: bool) -> Bracket:
+    def bracket(parts: Array) -> Bracket:
+        x = _unit_columns(parts.sum(0)) if normalize else parts.sum(0)
         p = len(x)
         excess = x @ x.T - jnp.eye(p)
         own, fixed = jnp.diagonal(excess), lax.stop_gradient(excess)
@@ -175,7 +206,7 @@ def _isometry(x: AnyArray, k: int, normalize: bool) -> Bracket:
             lower, jnp.maximum(lower, jnp.minimum(discs.max(), jnp.maximum(1 - least, most - 1)))
         )
 
-    return in_float64(bracket, x)
+    return in_float64(bracket, parts)
 
 
 def _grown(matrix: Float[Array, "p p"], start: Array, k: int) -> Int[Array, " k"]:
@@ -198,10 +229,10 @@ def _grown(matrix: Float[Array, "p p"], start: Array, k: int) -> Int[Array, " k"
 
 
 @compiled()
-def _eigenvalue(x: AnyArray, support: Int[AnyArray, " k"], width: AnyArray) -> Bracket:
-    def bracket(x: Array, support: Array, width: Array) -> Bracket:
-        (p, n), k = x.shape, len(support)
-        x, inside = x / math.sqrt(n), jnp.zeros(p, bool).at[support].set(True)
+def _eigenvalue(parts: AnyArray, support: Int[AnyArray, " k"], width: AnyArray) -> Bracket:
+    def bracket(parts: Array, support: Array, width: Array) -> Bracket:
+        (_, p, n), k = parts.shape, len(support)
+        x, inside = parts.sum(0) / math.sqrt(n), jnp.zeros(p, bool).at[support].set(True)
         gram, (least, most) = x @ x.T, _eigenvalue_range(x)
         # In the cone, |v|_1^2 is at most (1 + width)^2 k |v|^2.
         coupling = jnp.abs(gram - jnp.diag(jnp.diagonal(gram))).max()
@@ -210,7 +241,7 @@ def _eigenvalue(x: AnyArray, support: Int[AnyArray, " k"], width: AnyArray) -> B
         upper = ((v @ x) ** 2).sum()
         return Bracket(jnp.minimum(lower, upper), upper)
 
-    return in_float64(bracket, x, support, width)
+    return in_float64(bracket, parts, support, width)
 
 
 def _least_in_cone(
@@ -247,8 +278,8 @@ def _least_in_cone(
 
 
 @compiled()
-def _nullspace(x: AnyArray, support: Int[AnyArray, " k"]) -> Bracket:
-    k = len(support)
+def _nullspace(parts: AnyArray, support: Int[AnyArray, " k"]) -> Bracket:
+    k, rounding = len(support), 1e-7 if len(parts) == 1 and parts.dtype == np.float32 else 1e-13
     complete = 2 ** (k - 1) <= _MOST_SIGNS
     if complete:
         patterns = 1.0 - 2 * (np.arange(2 ** (k - 1))[:, None] >> np.arange(k) & 1)
@@ -257,9 +288,9 @@ def _nullspace(x: AnyArray, support: Int[AnyArray, " k"]) -> Bracket:
             [np.random.default_rng(0).choice([-1.0, 1.0], (_MOST_SIGNS, k)), np.eye(k)]
         )
 
-    def ratios(x: Array, support: Array) -> Array:
+    def ratios(parts: Array, support: Array) -> Array:
+        x = _unit_rows(_independent_rows(_unit_rows(parts.sum(0)), rounding))
         costs = jnp.ones(len(x)).at[support].set(0)
-        x = x * safe.divide(1.0, safe.norm(x, 0))
 
         def ratio(signs: Float[Array, " k"]) -> Array:
             """1 over the least norm off the support, where signs @ v on it is 1."""
@@ -276,5 +307,5 @@ def _nullspace(x: AnyArray, support: Int[AnyArray, " k"]) -> Bracket:
 
         return lax.map(ratio, jnp.asarray(patterns))
 
-    found = in_float64(ratios, lax.stop_gradient(x), support)
+    found = in_float64(ratios, lax.stop_gradient(parts), support)
     return Bracket(found.max(), found.max() if complete else found[-k:].sum())

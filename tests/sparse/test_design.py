@@ -43,22 +43,33 @@ def test_the_restricted_eigenvalue_is_bracketed():
     assert not found.exact
 
 
-def test_the_nullspace_ratio_equals_linear_programming():
+def test_columns_far_from_zero_keep_their_digits():
+    x = R(1).normal(size=(20, 3)) + 1e9
+    found = sparse.restricted_eigenvalue(x, [0])
+    assert_allclose(found.lower, linalg.svdvals(x)[-1] ** 2 / 20, rtol=1e-5)
+    assert found.lower <= found.upper
+
+
+@pytest.mark.parametrize("shift", [0, 1e9])
+def test_the_nullspace_ratio_equals_linear_programming(shift):
+    x = X + shift
+    rows = np.r_[x[:1] / abs(x[0]).max(), x[1:] - x[0]]  # the same null space
+
     def ratio(signs):
         bounds = [(None, None)] * 3 + [(0, None)] * 18
         found = optimize.linprog(
             -np.r_[signs, np.zeros(18)],
             [np.r_[0, 0, 0, np.ones(18)]],
             [1],
-            np.c_[X, -X[:, 3:]],
+            np.c_[rows, -rows[:, 3:]],
             np.zeros(8),
             bounds,
         )
         return -found.fun
 
     expected = max(map(ratio, itertools.product([-1, 1], repeat=3)))
-    assert_allclose(sparse.restricted_nullspace(X, np.arange(12) < 3).upper, expected, rtol=1e-5)
-    assert sparse.restricted_nullspace(np.c_[X[:, :11], X[:, 0]], [0, 1, 11]).lower == np.inf
+    assert_allclose(sparse.restricted_nullspace(x, np.arange(12) < 3).upper, expected, rtol=1e-5)
+    assert sparse.restricted_nullspace(np.c_[x[:, :11], x[:, 0]], [0, 1, 11]).lower == np.inf
 
 
 def test_the_error_bounds_hold_in_simulation():
