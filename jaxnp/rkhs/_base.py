@@ -178,5 +178,11 @@ def is_rule(node: Any) -> bool:
     return isinstance(node, Rule)
 
 
+def is_built_in(kernel: Kernel) -> bool:
+    """Whether it is semidefinite by construction, with no part that a user defined."""
+    parts = (part for part in vars(kernel).values() if isinstance(part, Kernel))
+    return isinstance(kernel, Tiled) and all(map(is_built_in, parts))
+
+
 def rules_in(kernel: Any) -> list[Rule]:
     return list(filter(is_rule, jax.tree.leaves(kernel, is_leaf=is_rule)))

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.core import eval_jaxpr
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from jaxnp import _inputs
 from jaxnp._inputs import Origin, Sample
@@ -20,11 +20,23 @@ from jaxnp._numerics.picking import rough_middle, spread_rows
 from jaxnp._numerics.staging import compiled, either, is_traced
 from jaxnp._numerics.sums import tiles
 from jaxnp._numerics.wide import cast, in_float64
-from jaxnp.rkhs._base import Columns, Custom, Features, Kernel, Shift, as_kernel, is_rule, rules_in
+from jaxnp.rkhs._base import (
+    Columns,
+    Custom,
+    Features,
+    Kernel,
+    Shift,
+    as_kernel,
+    is_built_in,
+    is_rule,
+    rules_in,
+)
 from jaxnp.rkhs._stationary import squared_distances
 
 _MEDIAN_ROWS = 1024
 _PROBES = 8
+_CHECKED_ROWS = 256
+_SLACK = 1e-6  # A user's kernel may round as float32 does.
 
 
 class Gram(eqx.Module):
@@ -84,6 +96,34 @@ class Gram(eqx.Module):
         return either(
             ~(error <= allowed).all(), precise, lambda: rounded(tiles.sparse_product, queries)
         )
+
+
+def is_semidefinite(gram: Gram, x: Columns, live: Bool[Array, " n"]) -> Bool[Array, ""]:
+    """Whether a user's kernel looks so on some live rows, and between a few of those and all.
+
+    A solver need not notice otherwise, and its certificate would mean nothing.
+    """
+    if is_built_in(gram.kernel):
+        return jnp.asarray(True)
+
+    def check(gram: Gram, x: Columns, live: Array) -> Array:
+        x = jnp.where(live, x, x[:, live.argmax(), None])
+        some, few = (x[:, spread_rows(live, size)[0]] for size in (_CHECKED_ROWS, _PROBES))
+        matrix, own = gram(some, some), gram.diagonal(few)
+        slack = _SLACK * matrix.trace() + 1e-300
+
+        def bounded(rows: Columns) -> Array:
+            bound = jnp.sqrt(gram.diagonal(rows)[:, None] + slack) * jnp.sqrt(own + slack)
+            return (jnp.abs(gram(rows, few)) <= (1 + _SLACK) * bound).all(1)
+
+        factor = jnp.linalg.cholesky(matrix + slack * jnp.eye(len(matrix)))
+        return jnp.isfinite(factor).all() & tiles.over_blocks(bounded, x, _PROBES * len(x)).all()
+
+    return in_float64(check, *lax.stop_gradient((gram, x)), live)
+
+
+def indefinite_error() -> ValueError:
+    return ValueError("kernel must be finite and positive definite on x; rescale x, or change it.")
 
 
 def gram_for(

@@ -188,6 +188,7 @@ def test_the_bootstrap():
         ({"kernel": RBF("cv")}, "only kernel_ridge"),
         ({"kernel": kernels.Gaussian()}, "such as jaxnp.rkhs.RBF"),
         ({"kernel": lambda a, b: (a @ b) ** 0.5}, "finite and positive definite"),
+        ({"kernel": lambda a, b: abs(a - b).sum()}, "finite and positive definite"),
         ({"optimizer": optax.sgd(1)}, 'solver="subgradient"'),
         ({"x": np.zeros(5000), "labels": np.arange(5000) % 2, "solver": "subgradient"}, "4,096"),
     ],

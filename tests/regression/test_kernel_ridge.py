@@ -11,7 +11,7 @@ from sklearn import datasets, linear_model
 from sklearn import kernel_ridge as peer
 
 from jaxnp import bootstrap, confidence_band, kernel_ridge
-from jaxnp.rkhs import RBF, Features, Linear
+from jaxnp.rkhs import RBF, Custom, Features, Linear
 from tests import oracles
 from tests.oracles import R, assert_close
 
@@ -132,6 +132,19 @@ def test_hard_inputs():
     with pytest.raises(ValueError, match=r"penalty 1e-20 is too small.*float64"):
         kernel_ridge(X, Y, kernel=Linear(), penalty=1e-20, weights=W)
     assert (kernel_ridge(X, np.full(40, 1000), weights=W)(1e4 * POINTS) == 1000).all()
+
+
+def test_an_indefinite_kernel_is_refused():
+    """A matrix with a zero diagonal has eigenvalues that add up to 0."""
+
+    def fit(penalty):
+        return kernel_ridge(X, Y, kernel=2 * Custom(lambda a, b: abs(a - b).sum()), penalty=penalty)
+
+    with pytest.raises(ValueError, match="kernel must be finite and positive definite"):
+        fit(1e4)
+    traced = jax.jit(fit)(1e4)
+    assert not traced.converged
+    assert np.isnan(traced(POINTS)).all()
 
 
 def test_a_small_penalty_has_the_right_gradient_in_float32():

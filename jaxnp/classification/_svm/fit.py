@@ -22,7 +22,7 @@ from jaxnp.classification._svm.pairs import Pairs, pairings
 from jaxnp.classification._svm.stepping import MOST_ROWS, solve_by_steps
 from jaxnp.rkhs import RBF
 from jaxnp.rkhs._expansion import KernelMachine, evaluate
-from jaxnp.rkhs._gram import Gram, gram_for
+from jaxnp.rkhs._gram import Gram, gram_for, indefinite_error, is_semidefinite
 from jaxnp.tuning import warn_unless_converged
 
 _DEFAULT_KERNEL = RBF("median")
@@ -91,9 +91,7 @@ def svm(
     solved, *diagnostics = _fit(data, gram, penalty, tolerance, loss, intercept, steps)
     fit = SupportVectorMachine(solved, found, origin, *diagnostics)
     if not is_traced(fit.duality_gap) and jnp.isnan(fit.duality_gap).any():
-        raise ValueError(
-            "kernel must be finite and positive definite on x; rescale x, or change it."
-        )
+        raise indefinite_error()
     warn_unless_converged(fit.converged, "duality_gap")
     return fit
 
@@ -109,6 +107,7 @@ def _fit(
     steps: Steps | None,
 ) -> tuple[Pairs, Array, Array, Array]:
     clean, valid = data.checked()
+    valid &= is_semidefinite(gram, clean.x, clean.w > 0)
     penalty = 1 / (2 * clean.w.sum()) if penalty is None else jnp.asarray(penalty)
     problem = Pairs(gram, clean.x, None, clean.y, clean.w, penalty, loss, intercept)
     # Tighter than this, the gap would measure the rounding of the kernel.

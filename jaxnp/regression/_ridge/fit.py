@@ -29,7 +29,7 @@ from jaxnp.regression._ridge.solvers import Exact, Nystrom, Ridge
 from jaxnp.rkhs import RBF
 from jaxnp.rkhs._base import Columns, rules_in
 from jaxnp.rkhs._expansion import KernelMachine, evaluate
-from jaxnp.rkhs._gram import Gram, gram_for
+from jaxnp.rkhs._gram import Gram, gram_for, indefinite_error, is_semidefinite
 from jaxnp.rkhs._stationary import Stationary
 from jaxnp.rkhs._system import MOST_DENSE_ROWS
 from jaxnp.tuning import warn_unless_converged
@@ -79,7 +79,9 @@ def kernel_ridge(
     given = None if isinstance(penalty, str) else _inputs.positive_number(penalty, "penalty")
     if given is None or rules_in(gram.kernel):
         refuse_copied_rows(data)
-    solved, finite, *diagnostics = _fit(data, y_origin, gram, given, intercept, size)
+    solved, definite, finite, *diagnostics = _fit(data, y_origin, gram, given, intercept, size)
+    if not is_traced(definite) and not definite:
+        raise indefinite_error()
     if not is_traced(finite) and not finite:
         raise ValueError(
             f"penalty {float(solved.penalty):.3g} is too small for this kernel: even in float64, "
@@ -112,7 +114,7 @@ def _fit(
     penalty: AnyArray | None,
     intercept: bool,
     n_centres: int | None,
-) -> tuple[Ridge, Array, Array, Array, Array]:
+) -> tuple[Ridge, Array, Array, Array, Array, Array]:
     clean, valid = data.checked()
     y_centre, given = (
         jnp.stack([y_origin.high, y_origin.low]),
@@ -134,8 +136,10 @@ def _fit(
         centres, used = spread_rows(clean.w > 0, n_centres)
         fields: dict[str, Any] = vars(problem) | {"x": clean.x[:, centres]}
         problem = Nystrom(**fields, rows=clean.x, used=used)
-    solved, finished = in_float64(Ridge.solved, problem, valid)
-    return solved, solved.is_finite, converged & finished & solved.is_finite, at_bound, gap
+    definite = is_semidefinite(problem.gram, clean.x, clean.w > 0)
+    solved, finished = in_float64(Ridge.solved, problem, valid & definite)
+    converged &= finished & solved.is_finite
+    return solved, definite, solved.is_finite, converged, at_bound, gap
 
 
 class KernelRidge(LinearSmoother, KernelMachine):
