@@ -172,6 +172,18 @@ def test_cross_validation_reaches_useful_penalties_in_any_units(x_unit, y_unit, 
     assert fit.cv_scores.min() < 1.001 * np.mean((y - held_out) ** 2)
 
 
+def test_cross_validation_finds_a_second_dip():
+    """Noise enters, and raises the score, before the columns in small units do."""
+    x, folds = R(0).normal(size=(450, 260)), np.arange(450) % 3
+    y = x[:, :10].sum(1) + 0.3 * R(1).normal(size=450)
+    x[:, :5] /= 100
+    split = model_selection.PredefinedSplit(folds)
+    held_out = model_selection.cross_val_predict(linear_model.LinearRegression(), x, y, cv=split)
+    fit = lasso(x, y, folds=folds)
+    assert isinstance(fit, TunedLasso)
+    assert fit.cv_scores.min() < 1.05 * np.mean((y - held_out) ** 2)
+
+
 def test_a_constant_response_selects_nothing():
     fit = lasso(X, np.full(30, 0.7), penalty=0, weights=W)
     assert not fit.support.any()

@@ -11,7 +11,6 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxnp._numerics import order, safe
 from jaxnp._numerics.moments import sum_over_rows
-from jaxnp._numerics.scatter import window
 from jaxnp.sparse._lasso.batch import Batch
 from jaxnp.sparse._lasso.problem import Problem
 from jaxnp.sparse._lasso.routes import solve_batch
@@ -19,7 +18,8 @@ from jaxnp.sparse._linear import Design
 
 _N_PENALTIES, _USUAL = 200, 100  # The usual ones reach the path's default ratio.
 _TOLERANCE = 3e-3  # A score needs fewer digits than coefficients do.
-_COSTLY = 128  # With more columns in use, the search stops once the score has clearly turned up.
+_COSTLY = 128  # With more columns in use, a score that has clearly turned up is only scouted.
+_SCOUTING_TOLERANCE = 2e-2
 
 
 class Curve(NamedTuple):
@@ -58,6 +58,8 @@ class _Search(NamedTuple):
     theta: Float[Array, "folds k p"]  # at the last penalty tried
     converged: Bool[Array, ""]
     n_tried: Int[Array, ""]
+    scouted: Bool[Array, ""]
+    hopeless: Bool[Array, ""]  # whether the scouts saw the score stay up
 
 
 def candidates(largest: Array, ratio: Array) -> Float[Array, " c"]:
@@ -101,19 +103,12 @@ def cross_validate(
     means = jnp.inner(batches.level_shares[:, 0], design.x)
     few = jnp.minimum((design.w > 0).sum() / 4, len(design.x) / 2)
 
-    def extend(old: _Search) -> _Search:
-        batch = batches._replace(
-            strengths=window(batches.strengths, old.n_tried, stretch), start=old.theta
-        )
-        scores, theta, converged = jax.vmap(score)(batch, sizes, means, members)
-        scores = lax.dynamic_update_slice_in_dim(old.scores, scores, old.n_tried, 1)
-        return _Search(scores, theta, old.converged & converged.all(), old.n_tried + stretch)
-
     def summary(scores: Float[Array, "folds c"]) -> tuple[Array, Array]:
         mean, share = weights @ scores, safe.divide(weights, (weights > 0).sum() - 1)
         return mean, safe.norm(jnp.sqrt(share)[:, None] * (scores - mean), 0)
 
-    def unfinished(search: _Search) -> Array:
+    def progress(search: _Search) -> tuple[Array, Array, Array]:
+        """The scores, the columns in use, and whether the search is costly and past a minimum."""
         scores, last = search.scores, search.n_tried - 1
         mean = jnp.where(jnp.arange(_N_PENALTIES) <= last, summary(scores)[0], jnp.inf)
         best = mean.argmin()
@@ -121,7 +116,34 @@ def cross_validate(
         # A column that the ridge term holds back counts in part.
         bends = batches.penalty.bends * batches.strengths[..., last, None]
         in_use = ((search.theta != 0) / (1 + bends)).sum(-1).mean()
-        turned = (last - best >= 8) & (rise[0] > error[0]) & (in_use > _COSTLY)
+        return mean, in_use, (last - best >= 8) & (rise[0] > error[0]) & (in_use > _COSTLY)
+
+    def extend(old: _Search) -> _Search:
+        # The score can fall again, once columns in small units or differences of near copies enter.
+        # So before the search gives up, one rough stretch is spread over all the usual penalties.
+        (mean, _, turned), left = progress(old), _USUAL - old.n_tried
+        scouting = turned & ~old.scouted & (left > 0)
+        reach = jnp.where(scouting, left, stretch)
+        places = old.n_tried + jnp.arange(1, stretch + 1) * reach // stretch - 1
+        batch = batches._replace(
+            strengths=batches.strengths[..., places],
+            start=old.theta,
+            tolerance=jnp.maximum(batches.tolerance, scouting * _SCOUTING_TOLERANCE),
+        )
+        scores, theta, converged = jax.vmap(score)(batch, sizes, means, members)
+        ahead = weights @ scores
+        hopeless = converged.all() & (ahead.min() > mean.min()) & (ahead[-1] > 0.99 * ahead.max())
+        extended = old._replace(
+            scores=lax.dynamic_update_slice_in_dim(old.scores, scores, old.n_tried, 1),
+            theta=theta,
+            converged=old.converged & converged.all(),
+            n_tried=old.n_tried + stretch,
+        )
+        scouted = old._replace(scouted=scouting, hopeless=hopeless)
+        return jax.tree.map(lambda a, b: jnp.where(scouting, a, b), scouted, extended)
+
+    def unfinished(search: _Search) -> Array:
+        (mean, in_use, turned), last = progress(search), search.n_tried - 1
         # The score need not fall while columns in small units have yet to enter.
         waiting = ~turned & (in_use < few)
         falling = (
@@ -129,14 +151,11 @@ def cross_validate(
             & (last < _N_PENALTIES - 1)
             & (mean[last] > 1e-8 * mean[0])
         )
-        return (last < 0) | jnp.where(last < _USUAL - 1, ~turned & ~jnp.isnan(mean[0]), falling)
+        usual = ~search.hopeless & ~jnp.isnan(mean[0])
+        return (last < 0) | jnp.where(last < _USUAL - 1, usual, falling)
 
-    start = _Search(
-        jnp.zeros((count, _N_PENALTIES), penalties.dtype),
-        batches.start,
-        jnp.asarray(True),
-        jnp.asarray(0),
-    )
+    scores, no = jnp.zeros((count, _N_PENALTIES), penalties.dtype), jnp.asarray(False)
+    start = _Search(scores, batches.start, ~no, jnp.asarray(0), no, no)
     search = lax.while_loop(unfinished, extend, start)
     tried, (mean, errors) = jnp.arange(_N_PENALTIES) < search.n_tried, summary(search.scores)
     return Curve(
