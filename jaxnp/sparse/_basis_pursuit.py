@@ -1,17 +1,20 @@
 """The solution of least l1 norm."""
 
+import dataclasses
+
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
-from jaxnp._inputs import Data
+from jaxnp._inputs import Data, Origin, float_dtype
 from jaxnp._numerics import safe
 from jaxnp._numerics.staging import compiled, is_traced
 from jaxnp._numerics.wide import in_float64
 from jaxnp.sparse._lasso import newton
 from jaxnp.sparse._lasso.penalty import Penalty
 from jaxnp.sparse._lasso.problem import Problem, differentiable
-from jaxnp.sparse._linear import Design, LinearFit, linear_sample, without_single_response
+from jaxnp.sparse._linear import Design, Frame, LinearFit, linear_sample, without_single_response
 from jaxnp.tuning import warn_unless_converged
 
 _FEASIBLE = 1e-5  # the residual, relative to y, that rounding of the data can explain
@@ -32,19 +35,22 @@ def basis_pursuit(x: Data, y: Data, *, weights: Data = None) -> "BasisPursuit":
 
     Reference: Chen, Donoho and Saunders (1998), Atomic decomposition by basis pursuit.
     """
-    design, frame = linear_sample(x, y, weights, False)
+    narrow = float_dtype() == np.float32
+    precise = not ((narrow and is_traced(x, y)) or _is_coarse(x) or _is_coarse(y))
+    # Centred on the host, as for an intercept, the data keep the digits that tell rows apart.
+    design, frame = linear_sample(x, y, weights, precise and narrow)
     if min(design.x.shape) > newton.MOST_ROWS:
         raise ValueError(
             f"x has over {newton.MOST_ROWS:,} rows and columns, which is the limit; use lasso "
             "with a small penalty and intercept=False."
         )
-    *fields, residual = _fit(design)
+    *fields, residual = _fit(design, frame if precise else None)
     if not is_traced(residual) and residual > _FEASIBLE:
         raise ValueError(
             f"no coefficients give y exactly: the residual is {residual:.2g} of its size. For "
             "noisy data, use lasso."
         )
-    fit = BasisPursuit(frame, *fields)
+    fit = BasisPursuit(dataclasses.replace(frame, intercept=False), *fields)
     warn_unless_converged(fit.converged, "duality_gap")
     return fit
 
@@ -86,8 +92,35 @@ def least_l1(
     )
 
 
+def _is_coarse(values: Data) -> bool:
+    """Whether the data were rounded already, so that differences of rows would magnify that."""
+    kinds = getattr(values, "dtypes", getattr(values, "dtype", ""))
+    return any(kind in str(kinds).lower() for kind in ("float16", "float32"))
+
+
+def _differenced(design: Design, frame: Frame) -> Design:
+    """The same equations, with one row taken from its near copies, as rows far from 0 are."""
+
+    def centre(origin: Origin) -> Array:
+        return (origin.high + origin.low)[:, None] * frame.intercept
+
+    pivot = (design.w > 0).argmax()
+    x, y = design.x + centre(frame.origin), design.y + centre(frame.y_origin)
+    apart, size = safe.norm(x - x[:, pivot, None], 0), safe.norm(x, 0)
+    # A difference must keep five digits: of the data, and of any narrowed distance from the centre.
+    least = 2e-11 * size + 1e-2 * safe.norm(design.x, 0) * frame.intercept
+    near = (apart > least) & (apart < 1e-2 * size)
+    x, y = (
+        jnp.where(near, own - own[:, pivot, None], whole)
+        for own, whole in ((design.x, x), (design.y, y))
+    )
+    return Design(x, y, design.w, False)
+
+
 @compiled()
-def _fit(design: Design) -> tuple[Array, ...]:
+def _fit(design: Design, frame: Frame | None) -> tuple[Array, ...]:
+    if frame is not None:
+        design = in_float64(_differenced, design, frame)
     rounding = max(8 * float(jnp.finfo(design.x.dtype).eps), 1e-9)
 
     def solve(design: Design) -> tuple[Array, ...]:

@@ -132,6 +132,15 @@ def test_a_penalty_near_zero_finds_the_sparse_solution():
     assert_allclose(constant(X[:2] * 100), 0.7)
 
 
+def test_an_exported_path_is_exact_and_shows_bad_weights():
+    penalties = np.array([0.3, 2, 1])
+    path = jax.jit(lambda w: lasso_path(X, Y, weights=w, penalties=penalties).coefs)
+    w = np.float32(np.arange(30) > 2)
+    call = jax.jit(jax.export.export(path)(w).call)
+    assert_close(call(w), exact_path(X[3:], Y[3:], penalties), 1e-4)
+    assert np.isnan(call(w - 0.5)).all()
+
+
 def test_cross_validation_equals_scikit_learns():
     folds = np.arange(30) % 3
     fit = lasso(X, Y, folds=folds, penalty="cv_1se")

@@ -106,6 +106,20 @@ def test_basis_pursuit_equals_linear_programming():
         basis_pursuit(np.repeat(x[:15], 2, 0), Y)
 
 
+@pytest.mark.parametrize(("unit", "shift"), [(1e-9, 0), (1, 1e4), (1, 1e9)])
+def test_basis_pursuit_recovers_in_any_units_without_rows_of_weight_zero(unit, shift):
+    x, truth = X * unit + shift, np.r_[3, -2, 1, np.zeros(47)]
+    fit = basis_pursuit(x, np.r_[np.nan, x[1:] @ truth], weights=np.r_[0, W[1:]])
+    assert_close(fit.coef, truth, 1e-5)
+    assert np.count_nonzero(fit.coef) == 3
+
+
+def test_basis_pursuit_has_the_gradient_of_its_square_system():
+    best = optimize.linprog(np.ones(100), A_eq=np.c_[X, -X], b_eq=Y).x
+    expected = np.linalg.solve(X[:, best[:50] != best[50:]].T, np.ones(30))
+    assert_close(jax.grad(lambda y: basis_pursuit(X, y).coef.sum())(Y), expected, 1e-4)
+
+
 def test_basis_pursuit_has_its_threshold():
     """With 30 rows and 50 columns, Donoho and Tanner's threshold is near 13 coefficients."""
 
