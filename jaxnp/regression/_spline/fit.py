@@ -21,7 +21,7 @@ from jaxnp._numerics.blocks import block_size, map_blocks
 from jaxnp._numerics.staging import compiled, is_traced
 from jaxnp._numerics.sums.queries import where_finite
 from jaxnp.regression._linear_smoother import LinearSmoother, Reduce
-from jaxnp.regression._spline.knots import Knots, Pieces, solve, sorted_knots
+from jaxnp.regression._spline.knots import Pieces, SortedRows, solve, sorted_knots
 from jaxnp.regression._spline.penalty import choose_penalty
 from jaxnp.tuning import TuneResult, warn_unless_converged
 
@@ -96,7 +96,7 @@ def _given(penalty: Data, order: int) -> tuple[AnyArray, AnyArray]:
         return value.astype(dtype), np.asarray(float(value) ** (1 / (2 * order)), dtype)
 
 
-def _tuned(data: Sample, knots: Knots, order: int, penalty: Data, df: Data) -> TuneResult:
+def _tuned(data: Sample, knots: SortedRows, order: int, penalty: Data, df: Data) -> TuneResult:
     if df is None:
         rule = _inputs.choice(penalty, "penalty", ("gcv", "cv"))
         refuse_copied_rows(data)
@@ -118,7 +118,7 @@ def _tuned(data: Sample, knots: Knots, order: int, penalty: Data, df: Data) -> T
 
 @compiled("order")
 def _fields(
-    knots: Knots, valid: Array, found: TuneResult, penalty: AnyArray | None, order: int
+    knots: SortedRows, valid: Array, found: TuneResult, penalty: AnyArray | None, order: int
 ) -> tuple[Any, ...]:
     root = jnp.where(valid, found.params, jnp.nan)
     penalty = root ** (2 * order) if penalty is None else penalty + 0 * root
@@ -145,7 +145,7 @@ class SmoothingSpline(LinearSmoother):
     at_bound: Bool[Array, ""]
     optimality_gap: Float[Array, ""]
     _root: Float[Array, ""] = eqx.field(repr=False)
-    _knots: Knots = eqx.field(repr=False)
+    _knots: SortedRows = eqx.field(repr=False)
     _pieces: Pieces = eqx.field(repr=False)
 
     @property

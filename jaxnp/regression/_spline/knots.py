@@ -17,7 +17,7 @@ from jaxnp._numerics.staging import compiled, repair_if
 _UNDETERMINED = 1e40
 
 
-class Knots(NamedTuple):
+class SortedRows(NamedTuple):
     """The rows in ascending order of x."""
 
     x: Float[Array, " n"]
@@ -44,7 +44,7 @@ class Knots(NamedTuple):
 
 
 @compiled("m")
-def sorted_knots(data: Sample, m: int) -> tuple[Knots, Bool[Array, ""]]:
+def sorted_knots(data: Sample, m: int) -> tuple[SortedRows, Bool[Array, ""]]:
     """The knots, and whether the data are valid and have m distinct values of x."""
     data, valid = data.checked()
     (low,), (high,) = extremes(data.x, data.weights)
@@ -55,7 +55,7 @@ def sorted_knots(data: Sample, m: int) -> tuple[Knots, Bool[Array, ""]]:
     inside = ((x > low) & (x < high) & (data.w > 0)).any()
     enough = [True, high > low, inside][min(m, 3) - 1]
     w = data.w if data.weights is None else data.w[rows]
-    return Knots(x[rows], w, data.y[:, rows], rows, extent), valid & enough
+    return SortedRows(x[rows], w, data.y[:, rows], rows, extent), valid & enough
 
 
 class Pieces(NamedTuple):
@@ -87,13 +87,13 @@ class Pieces(NamedTuple):
         return value.T
 
 
-def normalised_penalty(knots: Knots, root: Float[Array, ""], m: int) -> Float[Array, ""]:
+def normalised_penalty(knots: SortedRows, root: Float[Array, ""], m: int) -> Float[Array, ""]:
     """For x on [0, 1] and weights that add up to 1, from its 2m-th root in the data's units."""
     extent, total = knots.extent.astype(np.float64), knots.w.astype(np.float64).sum()
     return root.astype(np.float64) ** (2 * m) / (total * extent ** (2 * m - 1))
 
 
-def solve(knots: Knots, root: Float[Array, ""], m: int) -> Pieces:
+def solve(knots: SortedRows, root: Float[Array, ""], m: int) -> Pieces:
     """The spline whose penalty is `root` to the power 2m."""
     with jax.enable_x64(True):
         x, w, y, extent = (v.astype(np.float64) for v in (knots.x, knots.w, knots.y, knots.extent))

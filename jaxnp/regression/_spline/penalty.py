@@ -23,7 +23,7 @@ from jaxnp._numerics.blocks import block_size, map_blocks
 from jaxnp._numerics.descent import Method, Minimum, Objective, around, descend, differentiable
 from jaxnp._numerics.gram import product
 from jaxnp._numerics.staging import compiled, repair_if
-from jaxnp.regression._spline.knots import Knots
+from jaxnp.regression._spline.knots import SortedRows
 from jaxnp.regression._spline.spectrum import WIDEST_RANGE, Spectrum
 from jaxnp.tuning import TuneResult
 
@@ -35,7 +35,7 @@ _FORWARD = Method(forward=True)
 _NEGLIGIBLE = 1e-13
 
 
-def choose_penalty(knots: Knots, m: int, rule: str, df: Float[Array, ""] | None) -> TuneResult:
+def choose_penalty(knots: SortedRows, m: int, rule: str, df: Float[Array, ""] | None) -> TuneResult:
     """The 2m-th root of the penalty in the data's units, by "gcv", "cv" or "df"."""
     many = len(knots.x) > 2 * _N_CELLS
     found, found_df = _search(knots, df, m, rule, merged=many)
@@ -166,7 +166,7 @@ def _gcv(mean_square: Array, mean_freedom: Array) -> Array:
 
 @compiled("m", "rule", "merged")
 def _search(
-    knots: Knots, df: Float[Array, ""] | None, m: int, rule: str, merged: bool
+    knots: SortedRows, df: Float[Array, ""] | None, m: int, rule: str, merged: bool
 ) -> tuple[TuneResult, Float[Array, ""]]:
     """The result, and roughly its degrees of freedom."""
     rows = _rows(knots, m, merged)
@@ -208,7 +208,7 @@ def _best_basin(scores: Float[Array, " g"], leverages: Float[Array, " g"]) -> In
     return len(scores) - 1 - merits[::-1].argmin()
 
 
-def _finest(knots: Knots, m: int) -> Float[Array, ""]:
+def _finest(knots: SortedRows, m: int) -> Float[Array, ""]:
     """The log of a bandwidth that all but interpolates rows a typical step apart."""
     steps = knots.steps
     count = jnp.maximum((steps > 0).sum(dtype=steps.dtype), 1)
@@ -216,7 +216,7 @@ def _finest(knots: Knots, m: int) -> Float[Array, ""]:
     return (jnp.log(0.01 / count) + (2 * m - 1) * log_step) / (2 * m) - math.log(math.pi)
 
 
-def _rows(knots: Knots, m: int, merged: bool) -> Rows:
+def _rows(knots: SortedRows, m: int, merged: bool) -> Rows:
     """The rows in units of about 1; if `merged`, two for each of some narrow cells."""
     w = knots.w / lax.stop_gradient(knots.w.max())
     size = lax.stop_gradient(jnp.where(w > 0, jnp.abs(knots.y), 0).max())
