@@ -47,6 +47,11 @@ def to_blocks(items: Any, size: int) -> Any:
     return to_parts(items, -(-n // size), size)
 
 
+def originals(ids: Int[Array, " r"]) -> Bool[Array, " r"]:
+    """Which items of a block are not the copies that fill it, from their blocked numbers."""
+    return jnp.append(True, ids[1:] > ids[:-1])
+
+
 def to_parts(items: Any, count: int, size: int) -> Any:
     """Split the leading axis into `count` parts of `size`, repeating the last item."""
     missing = count * size - _length(items)

@@ -12,7 +12,7 @@ from jax.scipy.linalg import cho_solve, solve_triangular
 from jaxtyping import Array, Bool, Float
 
 from jaxnp._numerics import safe
-from jaxnp._numerics.blocks import block_size, recomputed, to_blocks
+from jaxnp._numerics.blocks import block_size, originals, recomputed, to_blocks
 from jaxnp._numerics.gram import cholesky
 from jaxnp._numerics.moments import lower_blocks, panels, symmetric
 from jaxnp._numerics.sums import tiles
@@ -172,7 +172,7 @@ class Nystrom(Ridge):
         @recomputed
         def sums(block: tuple[Array, ...]) -> list[list[Array]]:
             rows, y, w, ids = block
-            w = jnp.where(jnp.diff(ids, prepend=-1) > 0, w, 0)  # The last block ends in copies.
+            w = jnp.where(originals(ids), w, 0)
             parts = [self.gram(self.x[:, panel], rows.T) for panel in panels(c)]
             return lower_blocks([*parts, jnp.vstack([jnp.ones_like(w), y.T])], w)
 

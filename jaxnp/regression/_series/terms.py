@@ -17,7 +17,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxnp._derivatives import Orders
 from jaxnp._inputs import Sample
-from jaxnp._numerics.blocks import block_size, from_blocks, to_blocks
+from jaxnp._numerics.blocks import block_size, from_blocks, originals, to_blocks
 from jaxnp._numerics.gram import product
 from jaxnp.regression._series.bases import Design
 
@@ -90,8 +90,7 @@ class Terms(eqx.Module):
         n, w = data.size, data.w / data.w.sum()
 
         def real_rows(u: Array, w: Array, y: Array, ids: Array, *others: Array) -> Any:
-            # The last block is filled with copies of the last row.
-            return visit(u, jnp.where(jnp.append(True, ids[1:] > ids[:-1]), w, 0), y.T, *others)
+            return visit(u, jnp.where(originals(ids), w, 0), y.T, *others)
 
         part, blocks = self._in_blocks(
             real_rows, self.near(data), w, data.y.T, jnp.arange(n), *others
