@@ -48,8 +48,7 @@ class Design(eqx.Module):
     def inverse_lengths(self) -> Float[Array, " p"]:
         """Of the centred columns, or 0 where only rounding is left. It has no derivative."""
         squares = self.centred(self.x) ** 2 @ self.shares
-        kept = squares > 1e-12 * (self.x**2 @ self.shares)
-        return lax.stop_gradient(safe.divide(1.0, safe.sqrt(squares * kept)))
+        return lax.stop_gradient(safe.divide(1.0, spreads_of(squares, self.x**2 @ self.shares)))
 
     def responses(self) -> Float[Array, "k n"]:
         """The centred y. One that is constant is exactly 0, so that no rounding is fitted."""
@@ -66,6 +65,11 @@ class Design(eqx.Module):
             else 0 * coef[..., 0]
         )
         return levels + self.fault
+
+
+def spreads_of(variances: Float[Array, " p"], squares: Float[Array, " p"]) -> Float[Array, " p"]:
+    """Their roots, or 0 for a column that is constant beside its mean square. It needs float64."""
+    return safe.sqrt(jnp.where(variances < 1e-12 * squares, 0, variances))
 
 
 def linear_sample(x: Data, y: Data, weights: Data, intercept: bool) -> tuple[Design, Frame]:

@@ -20,7 +20,7 @@ from jaxnp._numerics.wide import in_float64
 from jaxnp.sparse._lasso.batch import Batch
 from jaxnp.sparse._lasso.penalty import Penalty
 from jaxnp.sparse._lasso.routes import solve_batch
-from jaxnp.sparse._linear import Design, Frame, linear_sample
+from jaxnp.sparse._linear import Design, Frame, linear_sample, spreads_of
 
 Coefficients = Float[Array, "c k p"]
 """For each of c penalties and k responses."""
@@ -50,10 +50,7 @@ class Problem(eqx.Module):
                 return column.astype(w.dtype) ** 2 @ shares, column.astype(w.dtype) @ shares
 
             squares, means = map_blocks(moments, design.x, block_size(len(w)))
-            variances = squares - means**2
-            return safe.sqrt(squares), safe.sqrt(
-                jnp.where(variances < 1e-12 * squares, 0, variances)
-            )
+            return safe.sqrt(squares), spreads_of(squares - means**2, squares)
 
         with shared_by_batch():
             lengths, spreads = in_float64(sizes, design.w)
@@ -66,6 +63,11 @@ class Problem(eqx.Module):
         """For a strength of 1, on the coefficients."""
         factors = units if self.factors is None else self.factors * units
         return Penalty(self.l1_ratio * factors, (1 - self.l1_ratio) * factors * units)
+
+    def slopes(self) -> Float[Array, " p"]:
+        """Of the penalty, for a strength of 1. Only standardised ones need a pass over x."""
+        ones = jnp.ones(len(self.design.x), self.design.x.dtype)
+        return self.penalty(self.column_sizes()[1] if self.standardize else ones).slopes
 
     def pull(self, coef: Coefficients) -> Coefficients:
         design = self.design

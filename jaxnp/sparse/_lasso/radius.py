@@ -24,7 +24,7 @@ class _End(NamedTuple):
 
 
 def l1_norm(problem: Problem, coef: Coefficients) -> Float[Array, ""]:
-    return (problem.penalty(problem.column_sizes()[1]).slopes * jnp.abs(coef)).sum()
+    return (problem.slopes() * jnp.abs(coef)).sum()
 
 
 def within(
@@ -35,7 +35,7 @@ def within(
     The norm is linear in the penalty between changes of sign, so false position ends exactly.
     """
     problem, radius = lax.stop_gradient((problem, radius))
-    largest, slopes = problem.largest_useful(), problem.penalty(problem.column_sizes()[1]).slopes
+    largest, slopes = problem.largest_useful(), problem.slopes()
     rounding = 4 * jnp.finfo(largest.dtype).eps
 
     def step(state: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -124,9 +124,7 @@ def _(primals: tuple[Problem, Array, Array, Array], tangents: Any) -> Any:
 def implied_penalty(problem: Problem, coef: Coefficients) -> Float[Array, ""]:
     """The largest pull on a column, over its factor."""
     problem, coef = lax.stop_gradient((problem, coef))
-    return safe.divide(
-        jnp.abs(problem.pull(coef)), problem.penalty(problem.column_sizes()[1]).slopes
-    ).max()
+    return safe.divide(jnp.abs(problem.pull(coef)), problem.slopes()).max()
 
 
 def constrained_gap(
