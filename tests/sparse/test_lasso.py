@@ -132,6 +132,15 @@ def test_a_penalty_near_zero_finds_the_sparse_solution():
     assert_allclose(constant(X[:2] * 100), 0.7)
 
 
+def test_an_exported_path_is_exact_and_shows_bad_weights():
+    penalties = np.array([0.3, 2, 1])
+    path = jax.jit(lambda w: lasso_path(X, Y, weights=w, penalties=penalties).coefs)
+    w = np.float32(np.arange(30) > 2)
+    call = jax.jit(jax.export.export(path)(w).call)
+    assert_close(call(w), exact_path(X[3:], Y[3:], penalties), 1e-4)
+    assert np.isnan(call(w - 0.5)).all()
+
+
 def test_cross_validation_equals_scikit_learns():
     folds = np.arange(30) % 3
     fit = lasso(X, Y, folds=folds, penalty="cv_1se")
@@ -170,6 +179,18 @@ def test_cross_validation_reaches_useful_penalties_in_any_units(x_unit, y_unit, 
     peer = linear_model.Ridge(10), X, y
     held_out = model_selection.cross_val_predict(*peer, cv=model_selection.PredefinedSplit(folds))
     assert fit.cv_scores.min() < 1.001 * np.mean((y - held_out) ** 2)
+
+
+def test_cross_validation_finds_a_second_dip():
+    """Noise enters, and raises the score, before the columns in small units do."""
+    x, folds = R(0).normal(size=(450, 260)), np.arange(450) % 3
+    y = x[:, :10].sum(1) + 0.3 * R(1).normal(size=450)
+    x[:, :5] /= 100
+    split = model_selection.PredefinedSplit(folds)
+    held_out = model_selection.cross_val_predict(linear_model.LinearRegression(), x, y, cv=split)
+    fit = lasso(x, y, folds=folds)
+    assert isinstance(fit, TunedLasso)
+    assert fit.cv_scores.min() < 1.05 * np.mean((y - held_out) ** 2)
 
 
 def test_a_constant_response_selects_nothing():

@@ -47,7 +47,36 @@ def test_ridge_with_one_column_in_vast_units():
     assert_close(fit.coef * units[:8], np.linalg.solve(x.T * W @ x + bends, x.T * W @ Y)[:8], 1e-5)
     assert fit.cv_score() < np.var(Y) / 4
     with pytest.raises(ValueError, match="divide each by its standard deviation"):
-        ridge(X * units, Y, penalty=1)
+        ridge(X * units**2, Y)
+
+
+def refitted(x, penalty, w=W):
+    """Coefficients and the leave-one-out score, with the penalty as more rows of unit columns."""
+    stacked = np.r_[np.c_[x, np.ones(30)] * w[:, None] ** 0.5, np.eye(50, 51) * penalty**0.5]
+    lengths, y = np.linalg.norm(stacked, axis=0), Y * w**0.5
+    q, r = np.linalg.qr(stacked / lengths, "complete")
+    rest = q[:30, 51:]
+    errors = rest @ (y @ rest) / (rest**2).sum(1)
+    return (np.linalg.solve(r[:51], y @ q[:30, :51]) / lengths)[:50], errors @ errors / w.sum()
+
+
+@pytest.mark.parametrize("largest", [1e6, 1e11])
+def test_a_wide_ridge_with_columns_in_vast_units(largest):
+    units = np.r_[np.ones(7), np.geomspace(1e2, largest, 4), np.ones(39)]
+    x = (X + 2 * X[:, :1]) * units
+    best = optimize.minimize_scalar(lambda t: refitted(x, np.exp(t))[1], bounds=(-5, 10))
+    fit = ridge(x, Y, weights=W)
+    assert_allclose(fit.penalty, np.exp(best.x), rtol=1e-4)
+    assert_allclose(fit.cv_score(), best.fun, rtol=1e-5)
+    assert_close(fit.coef * units, refitted(x, np.exp(best.x))[0] * units, 1e-4)
+
+
+def test_the_slope_of_a_vast_columns_coefficient():
+    units = np.r_[1e9, np.ones(49)]
+    x, direction = X * units, R(3).normal(size=X.shape) * units
+    slope = jax.grad(lambda t: 1e9 * ridge(x + t * direction, Y, penalty=7, weights=W).coef[0])(0.0)
+    expected = oracles.slope(lambda t: 1e9 * refitted(x + t * direction, 7)[0][0], 0.0)
+    assert_allclose(slope, expected, rtol=1e-4)
 
 
 def test_ridge_within_a_radius():
@@ -75,6 +104,20 @@ def test_basis_pursuit_equals_linear_programming():
     assert fit.duality_gap < 1e-5 * best.sum()
     with pytest.raises(ValueError, match="no coefficients give y exactly"):
         basis_pursuit(np.repeat(x[:15], 2, 0), Y)
+
+
+@pytest.mark.parametrize(("unit", "shift"), [(1e-9, 0), (1, 1e4), (1, 1e9)])
+def test_basis_pursuit_recovers_in_any_units_without_rows_of_weight_zero(unit, shift):
+    x, truth = X * unit + shift, np.r_[3, -2, 1, np.zeros(47)]
+    fit = basis_pursuit(x, np.r_[np.nan, x[1:] @ truth], weights=np.r_[0, W[1:]])
+    assert_close(fit.coef, truth, 1e-5)
+    assert np.count_nonzero(fit.coef) == 3
+
+
+def test_basis_pursuit_has_the_gradient_of_its_square_system():
+    best = optimize.linprog(np.ones(100), A_eq=np.c_[X, -X], b_eq=Y).x
+    expected = np.linalg.solve(X[:, best[:50] != best[50:]].T, np.ones(30))
+    assert_close(jax.grad(lambda y: basis_pursuit(X, y).coef.sum())(Y), expected, 1e-4)
 
 
 def test_basis_pursuit_has_its_threshold():
