@@ -1,14 +1,16 @@
 # Every target builds the virtual environment it needs. The benchmarks have their own, because one
 # of their peers holds JAX back.
 PYTHON ?= python3
+VENV ?= .venv
+JAX ?= jax
 
-.PHONY: demo test test-long lint bench coverage rates
+.PHONY: demo test test-long lint bench coverage rates sweep
 
 demo: .venv-demo/installed
 	.venv-demo/bin/python examples/demo.py
 
-test: .venv/installed
-	.venv/bin/python -m pytest --numprocesses auto --dist loadfile -m "not long"
+test: $(VENV)/installed
+	$(VENV)/bin/python -m pytest --numprocesses auto --dist loadfile -m "not long"
 
 # The tests that compile for many shapes, or for large ones.
 test-long: .venv/installed
@@ -23,6 +25,10 @@ lint: .venv/installed
 bench: .venv-bench/installed
 	.venv-bench/bin/python -m benchmarks $(CASE)
 
+# Every function through each interface, at three sizes: make sweep CASE="lasso --sizes small"
+sweep: .venv/installed
+	.venv/bin/python -m benchmarks.sweep $(CASE)
+
 # How often the bands and the bootstrap's intervals cover the truth, by simulation.
 coverage: .venv/installed
 	.venv/bin/python -m benchmarks.coverage
@@ -33,10 +39,11 @@ rates: .venv/installed
 	.venv/bin/python -m benchmarks.rates
 
 .venv/installed: EXTRAS = test,lint
+.venv-newest/installed: EXTRAS = test
 .venv-demo/installed: EXTRAS = plot
 .venv-bench/installed: EXTRAS = bench
 
 %/installed: pyproject.toml
 	$(PYTHON) -m venv $*
-	$*/bin/python -m pip install --quiet --editable ".[$(EXTRAS)]"
+	$*/bin/python -m pip install --quiet --editable ".[$(EXTRAS)]" "$(JAX)"
 	touch $@

@@ -22,6 +22,10 @@ class Measurement(NamedTuple):
     answer: Any
 
 
+def peak_bytes(who: int = resource.RUSAGE_SELF) -> int:
+    return resource.getrusage(who).ru_maxrss * _RSS_UNIT
+
+
 def measure(build: Callable[[], Case], *, float64: bool) -> Measurement:
     # A spawned process would inherit this one's peak memory, which the peers have raised.
     with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
@@ -34,5 +38,4 @@ def _measure(build: Callable[[], Case], float64: bool) -> Measurement:
     case = build()
     first = once(case.ours)
     counted = first if case.deadline else fastest(case.ours)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * _RSS_UNIT
-    return Measurement(counted.seconds, first.seconds, peak, counted.answer)
+    return Measurement(counted.seconds, first.seconds, peak_bytes(), counted.answer)

@@ -54,7 +54,9 @@ def in_other_python(variable: str, code: str, **inputs: ArrayLike) -> Callable[[
     return run
 
 
-def in_r(package: str, code: str, **inputs: ArrayLike) -> Callable[[], Timed]:
+def in_r(
+    package: str, code: str, budget: float = BUDGET, /, **inputs: ArrayLike
+) -> Callable[[], Timed]:
     """`code` sees `package` and each input as a flat vector; its value comes back flat too."""
 
     def run() -> Timed:
@@ -64,7 +66,7 @@ def in_r(package: str, code: str, **inputs: ArrayLike) -> Callable[[], Timed]:
             for name, value in inputs.items():
                 np.asarray(value, np.float64).ravel(order="F").tofile(Path(folder, f"{name}.in"))
             Path(folder, "job.R").write_text(code, encoding="utf-8")
-            command = ["Rscript", "--vanilla", _R_DRIVER, package, str(BUDGET)]
+            command = ["Rscript", "--vanilla", _R_DRIVER, package, str(budget)]
             process = subprocess.run(command, cwd=folder, stdout=subprocess.DEVNULL, check=False)
             if process.returncode == _R_PACKAGE_MISSING:
                 raise NotInstalledError(f"the R package {package} is not installed")

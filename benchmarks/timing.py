@@ -22,11 +22,11 @@ def once(call: Callable[[], Any]) -> Timed:
     return Timed(time.perf_counter() - start, jax.device_get(answer))
 
 
-def fastest(call: Callable[[], Any]) -> Timed:
+def fastest(call: Callable[[], Any], budget: float = BUDGET) -> Timed:
     # Once a large block has been freed, glibc keeps temporaries instead of mapping them afresh.
     # Without this, SciPy's BCa takes three times as long alone as it does after another case.
     np.empty(30_000_000, np.uint8)
-    end = time.perf_counter() + BUDGET
+    end = time.perf_counter() + budget
     best = once(call)
     while time.perf_counter() < end:
         best = min(best, once(call), key=lambda run: run.seconds)

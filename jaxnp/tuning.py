@@ -9,12 +9,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jax.core import eval_jaxpr
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Bool, Float, PyTree
 
 from jaxnp import _inputs
 from jaxnp._numerics.descent import Method, minimise
+from jaxnp._numerics.program import Traced
 from jaxnp._numerics.staging import compiled, is_traced
 
 __all__ = ["TuneResult", "tune"]
@@ -50,8 +50,8 @@ def tune(
     """Minimise a differentiable function of positive parameters, on the log scale.
 
     The search finds the local minimum downhill of `init`. The result is differentiable in whatever
-    `criterion` closes over, by the implicit function theorem. As with `jax.jit`, `criterion` must
-    be pure, and is compiled once for each function object.
+    `criterion` closes over, by the implicit function theorem. `criterion` must be pure. Those that
+    take the same steps share one compilation, so a fresh lambda over new data costs none.
 
     Args:
         criterion: A function from parameters to a scalar.
@@ -73,11 +73,11 @@ def tune(
     low, high = _limit(low, start, 0.0), _limit(high, start, np.inf)
     if not is_traced(low, high) and any(jax.tree.leaves(jax.tree.map(_crossed, low, high))):
         raise ValueError("bounds must have low <= high, with high positive.")
-    with jax.default_matmul_precision("highest"):
-        closed, output = jax.make_jaxpr(criterion, return_shape=True)(start)
+    traced = Traced.of(criterion, [start], criterion, "criterion")
+    output = traced.output
     if getattr(output, "shape", None) != () or not jnp.issubdtype(output.dtype, jnp.floating):
         raise ValueError(f"criterion must return one real number, not {output}.")
-    objective = _OnLogScale(closed.jaxpr, list(closed.consts), start)
+    objective = _OnLogScale(traced, start)
     method = Method(optimizer, _inputs.count(max_steps, "max_steps", 1))
     result = _tune(objective, low, high, method)
     if not is_traced(result.value) and not np.isfinite(result.value):
@@ -93,10 +93,9 @@ def warn_unless_converged(converged: Bool[Array, ""], gap: str = "optimality_gap
 
 
 class _OnLogScale(eqx.Module):
-    """A traced criterion as a function of one vector, with the arrays it closed over as leaves."""
+    """A traced criterion as a function of one vector."""
 
-    jaxpr: Any = eqx.field(static=True)
-    constants: list[Any]
+    criterion: Traced
     start: PyTree[Array]
 
     def params(self, logs: Float[Array, " p"]) -> PyTree[Array]:
@@ -105,8 +104,7 @@ class _OnLogScale(eqx.Module):
         return unravel(flat * jnp.exp(logs))
 
     def __call__(self, logs: Float[Array, " p"]) -> Float[Array, ""]:
-        (value,) = eval_jaxpr(self.jaxpr, self.constants, *jax.tree.leaves(self.params(logs)))
-        return jnp.asarray(value, logs.dtype)
+        return jnp.asarray(self.criterion(self.params(logs)), logs.dtype)
 
 
 @compiled("method")

@@ -108,3 +108,15 @@ def test_a_stiff_parameter_does_not_hide_a_soft_one(far):
 def test_running_off_to_zero_is_not_convergence():
     with pytest.warns(RuntimeWarning):
         assert not jaxnp.tune(lambda h: h, 1.0).converged
+
+
+def test_a_fresh_criterion_over_new_data_compiles_nothing(caplog):
+    def tuned(x):
+        return jaxnp.tune(lambda h: jaxnp.kde(x, bandwidth=h).cv_score(), 0.5).params
+
+    x = np.random.default_rng(0).normal(size=30)
+    first = tuned(x)
+    with jax.log_compiles():
+        doubled = tuned(2 * x)
+    assert not [record for record in caplog.records if "Compiling" in record.message]
+    np.testing.assert_allclose(doubled, 2 * first, 1e-3)

@@ -10,11 +10,22 @@ import jax.numpy as jnp
 import numpy as np
 from jax.core import Tracer
 from jax.custom_derivatives import SymbolicZero
+from jax.extend.core import get_opaque_trace_state
 from jax.sharding import PartitionSpec, auto_axes, get_abstract_mesh, use_abstract_mesh
 from jaxtyping import Array, Bool
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+# A first call is mostly LLVM's work on hundreds of small loops, which its costlier passes hardly help.
+_QUICK_TO_COMPILE: dict[str, Any] = {
+    "xla_backend_optimization_level": 1,
+    "xla_llvm_disable_expensive_passes": True,
+}
+if jax.__version_info__ < (0, 11):  # XLA's older code generator, gone since, takes a third less.
+    _QUICK_TO_COMPILE["xla_cpu_use_fusion_emitters"] = False
+with jax.ensure_compile_time_eval():
+    _NO_TRANSFORMATION = get_opaque_trace_state()
 
 
 def is_traced(*trees: Any) -> bool:
@@ -42,9 +53,22 @@ def compiled(*static: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
             with jax.default_matmul_precision("highest"):
                 return _placed_automatically(function, args, kwargs)
 
-        return jax.jit(precise, static_argnames=static)
+        nested = jax.jit(precise, static_argnames=static)
+        alone = jax.jit(precise, static_argnames=static, compiler_options=_QUICK_TO_COMPILE)
+
+        @functools.wraps(function)
+        def call(*args: P.args, **kwargs: P.kwargs) -> T:
+            # JAX takes compiler options only outside all transformations.
+            is_alone = get_opaque_trace_state() == _NO_TRANSFORMATION and _wants_quick_compile()
+            return (alone if is_alone else nested)(*args, **kwargs)
+
+        return call
 
     return decorate
+
+
+def _wants_quick_compile() -> bool:
+    return jax.default_backend() == "cpu" and not jax.config.read("jax_disable_most_optimizations")
 
 
 def _placed_automatically(function: Callable[..., T], args: Any, kwargs: Any) -> T:

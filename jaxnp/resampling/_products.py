@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from jaxnp._inputs import float_dtype
-from jaxnp.resampling._program import Program, Replacement, Step, Values
+from jaxnp._numerics.program import Program, Replacement, Step, Values
 
 _MAX_ENTRIES = 9
 _MIN_LENGTH = 128

@@ -12,9 +12,9 @@ from jaxtyping import Array
 from jaxnp._inputs import float_dtype
 from jaxnp._leakage import rows_are_copied
 from jaxnp._numerics.blocks import from_blocks, to_parts
+from jaxnp._numerics.program import Program, Values, trace
 from jaxnp._numerics.staging import compiled
 from jaxnp.resampling._products import thin_products
-from jaxnp.resampling._program import Program, Values, trace
 from jaxnp.resampling._rows import count_rows, take_rows
 from jaxnp.resampling._schemes import Arrays, Resample
 from jaxnp.resampling._sorts import Sorts, faster_sorts

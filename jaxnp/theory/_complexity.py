@@ -14,9 +14,9 @@ from jaxnp import _inputs
 from jaxnp._inputs import AnyArray, Data
 from jaxnp._numerics import safe
 from jaxnp._numerics.draws import threefry_key
+from jaxnp._numerics.program import Traced
 from jaxnp._numerics.staging import compiled, is_traced
 from jaxnp.resampling._loop import replicate
-from jaxnp.resampling._program import Traced
 from jaxnp.theory._inequalities import entropy
 from jaxnp.theory._numbers import Numbers, held, namespace, narrowed, positive, required
 

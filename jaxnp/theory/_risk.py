@@ -13,9 +13,9 @@ from jaxtyping import Array, Float, Int, Key
 from jaxnp import _inputs
 from jaxnp._inputs import Data
 from jaxnp._numerics.draws import threefry_key
+from jaxnp._numerics.program import Traced
 from jaxnp._numerics.staging import compiled, is_traced
 from jaxnp.resampling._loop import replicate
-from jaxnp.resampling._program import Traced
 from jaxnp.theory._metrics import NAMED
 from jaxnp.theory._numbers import Numbers, namespace, narrowed, number, required
 

@@ -7,8 +7,8 @@ from sklearn.isotonic import IsotonicRegression
 
 import jaxnp
 import jaxnp.plot
+from jaxnp._numerics.program import trace
 from jaxnp.regression._constrained import isotonic
-from jaxnp.resampling._program import trace
 from tests import oracles
 from tests.oracles import R, assert_close
 from tests.regression.shape_oracles import merged

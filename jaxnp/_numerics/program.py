@@ -17,7 +17,7 @@ from jax.sharding import AbstractMesh, get_abstract_mesh, use_abstract_mesh
 from jaxtyping import Array
 
 from jaxnp._numerics.blocks import SHARED, block_size
-from jaxnp.resampling._fingerprint import describe, freeze
+from jaxnp._numerics.fingerprint import describe, freeze
 
 Values = dict[int, Any]
 """What a program has computed, by slot."""
@@ -254,8 +254,14 @@ class Traced(eqx.Module):
         return Traced(*trace(function, arguments, owner, name))
 
     def __call__(self, *arguments: Any) -> Any:
-        return self.program.result(
-            self.program.run(self.program.start(arguments, self.closure), {})
+        start = self.program.start(jax.tree.leaves(arguments), self.closure)
+        return self.program.result(self.program.run(start, {}))
+
+    @property
+    def output(self) -> Any:
+        """The result, with a shape and a dtype in place of each array."""
+        return self.program.structure.unflatten(
+            [self.program.types[i] for i in self.program.outputs]
         )
 
     @property
