@@ -17,7 +17,7 @@ from jaxtyping import Array, Bool
 P = ParamSpec("P")
 T = TypeVar("T")
 
-# A first call is mostly LLVM's work on hundreds of small loops, which its costlier passes hardly help.
+# A first call is mostly LLVM at work on many small loops, which its costly passes hardly help.
 _QUICK_TO_COMPILE: dict[str, Any] = {
     "xla_backend_optimization_level": 1,
     "xla_llvm_disable_expensive_passes": True,
@@ -31,6 +31,11 @@ with jax.ensure_compile_time_eval():
 def is_traced(*trees: Any) -> bool:
     """Whether any leaf is under a JAX transformation, so that its value cannot be read."""
     return any(isinstance(leaf, Tracer) for leaf in jax.tree.leaves(trees))
+
+
+def is_eager() -> bool:
+    """Whether no JAX transformation is under way, so that every result can be read."""
+    return get_opaque_trace_state() == _NO_TRANSFORMATION
 
 
 @jax.custom_jvp
@@ -58,8 +63,7 @@ def compiled(*static: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
 
         @functools.wraps(function)
         def call(*args: P.args, **kwargs: P.kwargs) -> T:
-            # JAX takes compiler options only outside all transformations.
-            is_alone = get_opaque_trace_state() == _NO_TRANSFORMATION and _wants_quick_compile()
+            is_alone = is_eager() and _wants_quick_compile()  # JAX refuses options when nested.
             return (alone if is_alone else nested)(*args, **kwargs)
 
         return call

@@ -63,7 +63,7 @@ class Source(eqx.Module):
 
     def layout(self, seed: Any, data: Arrays, scheme: Scheme) -> Layout:
         """The layout of what `scheme`, from which this was prepared, draws."""
-        resample = _draw.eval_shape(self, seed, data)[0]
+        resample = jax.eval_shape(_draw, self, seed, data)[0]
         sizes, everything = tuple(map(len, data)), tuple(range(len(data)))
         if resample.weights is not None:
             return Layout("weights", sizes, (), scheme.paired, False)

@@ -5,6 +5,7 @@ import dataclasses
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
@@ -75,9 +76,24 @@ def spreads_of(variances: Float[Array, " p"], squares: Float[Array, " p"]) -> Fl
 def linear_sample(x: Data, y: Data, weights: Data, intercept: bool) -> tuple[Design, Frame]:
     data, origin, y_origin = regression_sample(x, y, weights)
     frame = Frame(origin, y_origin, _inputs.flag(intercept, "intercept"))
+    if not intercept and not is_traced(data):
+        _refuse_rounding(data, frame)
     if weights is None and intercept and not is_traced(data):  # Nothing is left to check.
         return Design(data.x, data.y, data.w, True), frame
     return _prepared(data, frame, is_traced(x), is_traced(y))
+
+
+def _refuse_rounding(data: Sample, frame: Frame) -> None:
+    """Without an intercept, two columns far from 0 differ only in digits that narrowing loses."""
+    rows = np.flatnonzero(np.asarray(data.w))
+    rows = rows[:: len(rows) // 256 + 1]
+    spreads = np.vstack([np.asarray(part)[:, rows] for part in (data.x, data.y)]).std(1, np.float64)
+    sizes = np.abs(np.concatenate([frame.origin.high, frame.y_origin.high]))
+    if np.count_nonzero((spreads > 0) & (np.finfo(sizes.dtype).eps * sizes > 1e-3 * spreads)) > 1:
+        raise ValueError(
+            f"x or y varies too little for its size to be held uncentred in {sizes.dtype}; fit an "
+            'intercept, or enable float64 with jax.config.update("jax_enable_x64", True).'
+        )
 
 
 @compiled("x_traced", "y_traced")

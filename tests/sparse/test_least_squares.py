@@ -150,3 +150,10 @@ def test_the_best_subset_by_trying_each(k):
 def test_too_many_subsets_are_refused():
     with pytest.raises(ValueError, match="limit for that k is 20,000,000"):
         best_subset(X, Y, 10)
+
+
+@pytest.mark.parametrize("estimator", [jaxnp.ridge, jaxnp.lasso])
+def test_columns_far_from_zero_need_an_intercept_or_float64(estimator):
+    x = R(0).normal(size=(30, 2)) + 1e9
+    with pytest.raises(ValueError, match="fit an intercept, or enable float64"):
+        estimator(x, x[:, 0] - x[:, 1], penalty=1e-3, intercept=False)

@@ -14,7 +14,7 @@ from jaxnp._leakage import refuse_copied_rows
 from jaxnp._numerics.staging import compiled, is_traced
 from jaxnp._numerics.subgradient import Steps
 from jaxnp.sparse._lasso.folds import candidates, cross_validate, fixed_folds
-from jaxnp.sparse._lasso.problem import Problem, differentiable, lasso_problem
+from jaxnp.sparse._lasso.problem import Problem, differentiable, lasso_problem, with_least_code
 from jaxnp.sparse._lasso.radius import (
     constrained_gap,
     holding_radius,
@@ -83,16 +83,15 @@ def lasso(
         radius = checked_radius(radius, penalty, problem.design)
         if is_traced(problem.l1_ratio) or problem.l1_ratio != 1:
             raise ValueError("radius bounds the l1 norm alone; for an l1_ratio, pass a penalty.")
-        fit = Lasso(frame, *_constrained(problem, radius, steps))
+        kind, core, options = Lasso, _constrained, (radius,)
     elif isinstance(penalty, str):
         rule = _inputs.choice(penalty, "penalty", _RULES)
         refuse_copied_rows(problem.design)
-        fit = TunedLasso(frame, *_tuned(problem, *_folds(folds, problem), rule, steps))
+        kind, core, options = TunedLasso, _tuned, (*_folds(folds, problem), rule)
     else:
-        fit = Lasso(
-            frame,
-            *_penalised(problem, _inputs.positive_number(penalty, "penalty", or_zero=True), steps),
-        )
+        penalty = _inputs.positive_number(penalty, "penalty", or_zero=True)
+        kind, core, options = Lasso, _penalised, (penalty,)
+    fit = with_least_code(lambda p: kind(frame, *core(p, *options, steps)), problem)
     warn_unless_converged(fit.converged, "duality_gap")
     return fit
 

@@ -12,6 +12,7 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxnp._numerics import order, safe
 from jaxnp._numerics.moments import sum_over_rows
 from jaxnp.sparse._lasso.batch import Batch
+from jaxnp.sparse._lasso.homotopy import MOST_COLUMNS
 from jaxnp.sparse._lasso.problem import Problem
 from jaxnp.sparse._lasso.routes import solve_batch
 from jaxnp.sparse._linear import Design
@@ -76,7 +77,7 @@ def cross_validate(
         problem.tolerance, _TOLERANCE if penalties.dtype == np.float32 else 1e-5
     )
     members = folds == jnp.arange(count)[:, None]
-    weights, stretch = members @ design.shares, _USUAL if len(design.x) <= 256 else 10
+    weights, stretch = members @ design.shares, _USUAL if len(design.x) <= MOST_COLUMNS else 10
 
     def training(member: Bool[Array, " n"]) -> tuple[Batch, Array]:
         rest = dataclasses.replace(design, w=design.w * ~member)
@@ -85,7 +86,7 @@ def cross_validate(
         )
 
     def score(batch: Batch, size: Array, means: Array, member: Array) -> tuple[Array, Array, Array]:
-        theta, _, converged = solve_batch(design.x, batch)
+        theta, _, converged = solve_batch(design.x, batch, problem.exact_only)
         coef, y, level_shares = theta * batch.units[:, None], design.y / size, batch.level_shares[0]
         levels = (y @ level_shares)[:, None] - (coef * means).sum(-1)
 

@@ -7,7 +7,7 @@ from jaxtyping import Array, Bool, Float
 from jaxnp import _inputs
 from jaxnp._inputs import AnyArray, Data
 from jaxnp._numerics.staging import compiled
-from jaxnp.sparse._lasso.problem import Problem, differentiable, lasso_problem
+from jaxnp.sparse._lasso.problem import Problem, differentiable, lasso_problem, with_least_code
 from jaxnp.sparse._linear import Frame, intercepts, predict, without_single_response
 from jaxnp.tuning import warn_unless_converged
 
@@ -46,9 +46,8 @@ def lasso_path(
         raise ValueError("penalties and min_ratio both set the path; give only one of them.")
     given = None if penalties is None else _inputs.nonnegative(penalties, "penalties")
     ratio = None if min_ratio is None else _inputs.probability(min_ratio, "min_ratio").reshape(())
-    path = LassoPath(
-        frame, *_path(problem, given, ratio, _inputs.count(n_penalties, "n_penalties", 1))
-    )
+    count = _inputs.count(n_penalties, "n_penalties", 1)
+    path = with_least_code(lambda p: LassoPath(frame, *_path(p, given, ratio, count)), problem)
     warn_unless_converged(path.converged, "duality_gaps")
     return path
 

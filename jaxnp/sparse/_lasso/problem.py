@@ -1,7 +1,9 @@
 """A lasso in the user's units, its solution, and that solution's derivative."""
 
+import dataclasses
 import functools
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
 import equinox as eqx
 import jax
@@ -15,12 +17,15 @@ from jaxnp._inputs import AnyArray, Data
 from jaxnp._numerics import safe
 from jaxnp._numerics.blocks import block_size, map_blocks, shared_by_batch
 from jaxnp._numerics.krylov import solve_symmetric
-from jaxnp._numerics.staging import jvp_of_changed
+from jaxnp._numerics.staging import is_eager, jvp_of_changed
 from jaxnp._numerics.wide import in_float64
 from jaxnp.sparse._lasso.batch import Batch
+from jaxnp.sparse._lasso.homotopy import MOST_COLUMNS
 from jaxnp.sparse._lasso.penalty import Penalty
 from jaxnp.sparse._lasso.routes import solve_batch
 from jaxnp.sparse._linear import Design, Frame, linear_sample, spreads_of
+
+T = TypeVar("T", bound=Any)
 
 Coefficients = Float[Array, "c k p"]
 """For each of c penalties and k responses."""
@@ -38,6 +43,7 @@ class Problem(eqx.Module):
     l1_ratio: Float[Array, ""]
     tolerance: Float[Array, ""]
     standardize: bool = eqx.field(static=True)
+    exact_only: bool = eqx.field(static=True, default=False)
 
     def column_sizes(self) -> tuple[Float[Array, " p"], Float[Array, " p"]]:
         """The length of each column as the loss sees it, and the unit of its penalty."""
@@ -160,7 +166,7 @@ class Problem(eqx.Module):
         """At descending strengths, without a derivative."""
         fixed, strengths, start = lax.stop_gradient((self, strengths, start))
         batch, size = fixed.scaled(strengths, start)
-        theta, gap, converged = solve_batch(fixed.design.x, batch)
+        theta, gap, converged = solve_batch(fixed.design.x, batch, self.exact_only)
         # At the penalty where a column enters, rounding must not let it in.
         slopes, bends = batch.penalties(batch.strengths)
         theta = jnp.where(jnp.abs(theta) * (1 + bends) <= fixed.tolerance / 3 * slopes, 0, theta)
@@ -196,6 +202,15 @@ def lasso_problem(
         _inputs.positive_number(tolerance, "tolerance"),
     )
     return Problem(design, *fields, _inputs.flag(standardize, "standardize")), frame  # pyright: ignore[reportArgumentType]
+
+
+def with_least_code(fit: Callable[[Problem], T], problem: Problem) -> T:
+    """`fit(problem)`. An eager call compiles the general solvers only if the exact path fails."""
+    if is_eager() and len(problem.design.x) <= MOST_COLUMNS and problem.l1_ratio == 1:
+        result = fit(dataclasses.replace(problem, exact_only=True))
+        if result.converged:
+            return result
+    return fit(problem)
 
 
 def differentiable(

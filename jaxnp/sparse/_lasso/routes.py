@@ -1,5 +1,6 @@
 """Which solver a batch of lassos gets, and in which precision."""
 
+import functools
 from typing import Any
 
 import jax
@@ -12,20 +13,24 @@ from jaxnp._numerics.blocks import shared_by_batch
 from jaxnp._numerics.moments import lower_blocks, panels, sum_over_rows, symmetric
 from jaxnp._numerics.staging import repair_if
 from jaxnp._numerics.wide import in_float64
-from jaxnp.sparse._lasso import newton, proximal
+from jaxnp.sparse._lasso import homotopy, newton, proximal
 from jaxnp.sparse._lasso.batch import Batch, Solved
 from jaxnp.sparse._lasso.penalty import Penalty
 
 _SMALL = 2**16  # Designs with fewer entries cost no more in float64.
 
 
-def solve_batch(x: Float[Array, "p n"], batch: Batch) -> Solved:
-    """For members with the same weights. Nothing here is differentiated."""
-    p, n = x.shape
-    if p <= 256 and n > 2 * p:
-        return in_float64(lambda batch: _solve(*_compressed(x, batch)), batch)
+def solve_batch(x: Float[Array, "p n"], batch: Batch, exact_only: bool) -> Solved:
+    """For members with the same weights. Nothing here is differentiated.
+
+    With `exact_only`, few columns get no other solver where their exact path fails.
+    """
+    (p, n), solve = x.shape, _SOLVERS[exact_only]
+    is_narrow = p <= homotopy.MOST_COLUMNS
+    if is_narrow and n > 2 * p:
+        return in_float64(lambda batch: solve(*_compressed(x, batch)), batch)
     with shared_by_batch():
-        return in_float64(_solve, x, batch) if p * n <= _SMALL else _solve(x, batch)
+        return in_float64(solve, x, batch) if is_narrow or p * n <= _SMALL else solve(x, batch)
 
 
 def _compressed(x: Array, batch: Batch) -> tuple[Array, Batch]:
@@ -48,7 +53,22 @@ def _compressed(x: Array, batch: Batch) -> tuple[Array, Batch]:
     return factor[:p], batch._replace(y=factor[p:], w=ones, level_shares=0 * ones)
 
 
-def _solve_alone(x: Array, batch: Batch) -> Solved:
+def _solve_alone(x: Array, batch: Batch, exact_only: bool) -> Solved:
+    if len(x) > homotopy.MOST_COLUMNS:
+        return _by_steps(x, batch)
+    exact = homotopy.follow(x, batch)
+
+    def mend(exact: Solved) -> Solved:
+        def choose(kept: Array, new: Array) -> Array:
+            return jnp.where(exact.converged[..., *(None,) * (kept.ndim - 2)], kept, new)
+
+        return jax.tree.map(choose, exact, _by_steps(x, batch))
+
+    failed = ~exact.converged & jnp.isfinite(batch.w).all(1, keepdims=True)
+    return exact if exact_only else repair_if(failed.any(), mend, exact)
+
+
+def _by_steps(x: Array, batch: Batch) -> Solved:
     solved = proximal.follow(x, batch)
     if min(x.shape) > newton.MOST_ROWS:
         return solved
@@ -58,23 +78,29 @@ def _solve_alone(x: Array, batch: Batch) -> Solved:
     )
 
 
-_solve = jax.custom_batching.custom_vmap(_solve_alone)
+def _solver(exact_only: bool) -> Any:
+    alone = functools.partial(_solve_alone, exact_only=exact_only)
+    solve = jax.custom_batching.custom_vmap(lambda x, batch: alone(x, batch))
+
+    @solve.def_vmap
+    def _(size: int, batched: Any, x: Array, batch: Batch) -> tuple[Solved, Solved]:
+        """Problems on the same columns become members of one batch."""
+        batch = jax.tree.map(
+            lambda a, has: a if has else jnp.broadcast_to(a, (size, *a.shape)), batch, batched[1]
+        )
+        if not batched[0]:
+            solved = solve(x, jax.tree.map(lambda a: lax.collapse(a, 0, 2), batch))
+            solved = jax.tree.map(lambda a: a.reshape(size, -1, *a.shape[1:]), solved)
+        elif len(proximal.working_sizes(*x.shape[1:])) == 1:
+            solved = jax.vmap(alone)(x, batch)
+        else:  # A batch would pay for every size of working set.
+            solved = lax.map(lambda pair: solve(*pair), (x, batch))
+        return solved, jax.tree.map(lambda _: True, solved)
+
+    return solve
 
 
-@_solve.def_vmap
-def _(size: int, batched: Any, x: Array, batch: Batch) -> tuple[Solved, Solved]:
-    """Problems on the same columns become members of one batch."""
-    batch = jax.tree.map(
-        lambda a, has: a if has else jnp.broadcast_to(a, (size, *a.shape)), batch, batched[1]
-    )
-    if not batched[0]:
-        solved = _solve(x, jax.tree.map(lambda a: lax.collapse(a, 0, 2), batch))
-        solved = jax.tree.map(lambda a: a.reshape(size, -1, *a.shape[1:]), solved)
-    elif len(proximal.working_sizes(*x.shape[1:])) == 1:
-        solved = jax.vmap(_solve_alone)(x, batch)
-    else:  # A batch would pay for every size of working set.
-        solved = lax.map(lambda pair: _solve(*pair), (x, batch))
-    return solved, jax.tree.map(lambda _: True, solved)
+_SOLVERS = {exact_only: _solver(exact_only) for exact_only in (False, True)}
 
 
 def _finish(x: Array, batch: Batch, solved: Solved, stuck: Array) -> Solved:
