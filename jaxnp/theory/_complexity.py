@@ -14,15 +14,17 @@ from jaxnp import _inputs
 from jaxnp._inputs import AnyArray, Data
 from jaxnp._numerics import safe
 from jaxnp._numerics.draws import threefry_key
-from jaxnp._numerics.staging import compiled, is_traced
+from jaxnp._numerics.namespace import DEVICE
+from jaxnp._numerics.staging import compiled
 from jaxnp.resampling._loop import replicate
 from jaxnp.resampling._program import Traced
 from jaxnp.theory._inequalities import entropy
-from jaxnp.theory._numbers import Numbers, held, namespace, narrowed, positive, required
+from jaxnp.theory._numbers import Numbers, held, namespace, narrowed, positive, required, root
 
 _LOG_REACH, _HALVINGS = math.log(1e4), 10
 _SHARES = np.concatenate([[0], np.geomspace(1e-16, 1, 8192)])
 _STEPS = 10
+_CLEARANCE = 100  # the least radius, in units of the last place of the centre
 
 
 class GaussianComplexity(eqx.Module):
@@ -42,6 +44,13 @@ class GaussianComplexity(eqx.Module):
 
     def _suprema(self, radius: Data) -> Float[Array, "... b"]:
         radii = positive(radius, "radius")
+        rounding = np.finfo(self.centre.dtype).eps * abs(self.centre).max()
+        radii = required(
+            radii >= _CLEARANCE * rounding,
+            radii,
+            "radius is lost in the rounding of centre. Shift the class so that centre is near 0, "
+            "or enable jax_enable_x64.",
+        )
         return _suprema(self, radii.ravel()).reshape(*radii.shape, -1)
 
 
@@ -91,11 +100,13 @@ def dudley_integral(
     0.19
     """
     r, size = positive(radius, "radius")[..., None], positive(n, "n")[..., None]
-    logs = entropy(log_covering, r * (_SHARES[1:] + _SHARES[:-1]) / 2, "log_covering") / size
+    radii = r * (_SHARES[1:] + _SHARES[:-1]) / 2
+    logs = entropy(log_covering, radii, "log_covering") / size
     # The entropy falls, so the best t is where the integrand passes 1.
-    xp = namespace(logs).xp
-    heights = xp.where(logs == 0, 0, xp.sqrt(xp.where(logs == 0, 1, xp.minimum(logs, 1))))
-    return (r * heights * np.diff(_SHARES)).sum(-1)
+    ns, beyond = namespace(logs), logs >= 1
+    if ns is DEVICE:  # Below t the entropy may overflow, which would spoil the gradient.
+        logs = entropy(log_covering, ns.xp.where(beyond, r, radii), "log_covering") / size
+    return (r * ns.xp.where(beyond, 1, root(logs)) * np.diff(_SHARES)).sum(-1)
 
 
 @narrowed
@@ -121,8 +132,8 @@ def critical_radius(
         return namespace(value, sd).xp.log(sd * value) - 2 * log_radius
 
     start = namespace(sd).xp.log(held(sd))
-    first = held(excess(start))
-    ns = namespace(first)
+    first = excess(start)
+    ns, first = namespace(first), held(first)  # Under `grad` alone, a held value is not traced.
 
     def step(_: int, state: tuple[Numbers, Numbers, Numbers]) -> tuple[Numbers, ...]:
         at, value, steepness = state
@@ -131,17 +142,18 @@ def critical_radius(
         measured = ns.xp.clip((value - new) / ns.xp.where(far, move, 1), 1, 2)
         return at + move, new, ns.xp.where(far, measured, steepness)
 
-    root, left, _ = ns.loop(0, _STEPS, step, (start + 0 * first, first, 1.5 + 0 * first))
-    if is_traced(first):
-        steepness = held(excess(root - 0.01) - excess(root + 0.01)) / 0.02
-        root = root + excess(root) / steepness  # for the implicit derivative
+    found, left, _ = ns.loop(0, _STEPS, step, (start + 0 * first, first, 1.5 + 0 * first))
+    if ns is DEVICE:
+        steepness = held(excess(found - 0.01) - excess(found + 0.01)) / 0.02
+        found = found + excess(found) / steepness  # for the implicit derivative
     message = "complexity must not fall, and complexity(r) / r must not rise."
-    return required(abs(left) < 1e-3, ns.xp.exp(root), message)
+    return required(abs(left) < 1e-3, ns.xp.exp(found), message)
 
 
 @compiled()
 def _is_fixed_point(project: Traced, centre: AnyArray) -> Array:
-    return jnp.abs(project(centre) - centre).max() <= 1e-3 * jnp.abs(centre).max()
+    slack = 1e-3 * jnp.ptp(centre) + _CLEARANCE * jnp.finfo(centre.dtype).eps * abs(centre).max()
+    return jnp.abs(project(centre) - centre).max() <= slack
 
 
 @compiled()

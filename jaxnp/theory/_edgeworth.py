@@ -5,7 +5,7 @@ import math
 from jaxtyping import Array, Float
 
 from jaxnp._inputs import Data
-from jaxnp.theory._numbers import namespace, narrowed, number, positive
+from jaxnp.theory._numbers import namespace, narrowed, number, positive, such_that
 
 
 @narrowed
@@ -17,7 +17,8 @@ def edgeworth_cdf(x: Data, n: Data, skewness: Data) -> Float[Array, "..."]:
     >>> round(float(edgeworth_cdf(0, 25, skewness=2)), 4)
     0.5266
     """
-    z, correction = number(x, "x"), number(skewness, "skewness") / (6 * positive(n, "n") ** 0.5)
+    z = such_that(x, "x", lambda v: v == v, "a number").clip(-40, 40)  # Beyond, phi underflows.
+    correction = number(skewness, "skewness") / (6 * positive(n, "n") ** 0.5)
     ns = namespace(z)
     density = ns.xp.exp(-(z**2) / 2) / math.sqrt(2 * math.pi)
     return ns.special.ndtr(z) + correction * (1 - z**2) * density

@@ -8,7 +8,16 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxnp import _inputs
 from jaxnp._inputs import Data
-from jaxnp.theory._numbers import Numbers, namespace, narrowed, number, positive, single, whole
+from jaxnp.theory._numbers import (
+    Numbers,
+    namespace,
+    narrowed,
+    number,
+    positive,
+    root,
+    single,
+    whole,
+)
 
 
 class SobolevEllipsoid(eqx.Module):
@@ -41,7 +50,7 @@ class SobolevEllipsoid(eqx.Module):
         if not theta.ndim:
             raise ValueError("coefficients must be an array, not one number.")
         squares = ((self._weights(theta.shape[-1]) * theta) ** 2).sum(-1)
-        return math.pi**self.smoothness * squares**0.5
+        return math.pi**self.smoothness * root(squares)
 
     def contains(self, coefficients: Data) -> Bool[Array, "..."]:
         return self.norm(coefficients) <= self.constant * (1 + 1e-6)

@@ -57,6 +57,12 @@ def single(value: Numbers, name: str) -> Numbers:
     return value
 
 
+def root(squares: Numbers) -> Numbers:
+    """The square root, with a gradient of 0 at 0."""
+    xp = namespace(squares).xp
+    return xp.where(squares <= 0, 0, xp.sqrt(xp.where(squares <= 0, 1, squares)))
+
+
 def required(holds: Any, value: Numbers, message: str) -> Numbers:
     """`value`, or if a condition fails, an error or under a trace NaN."""
     if is_traced(holds):
@@ -96,4 +102,7 @@ def narrowed(function: Callable[P, T]) -> Callable[P, T]:
 
 def _in_working_precision(value: Any) -> Any:
     array = value if isinstance(value, jax.Array) else np.asarray(value)
-    return array.astype(jax.dtypes.canonicalize_dtype(array.dtype))
+    dtype = jax.dtypes.canonicalize_dtype(array.dtype)
+    if isinstance(array, np.ndarray) and dtype.kind == "i" and (array.astype(dtype) != array).any():
+        raise ValueError(f"The count {array.max()} does not fit in {dtype}; enable jax_enable_x64.")
+    return array.astype(dtype)

@@ -25,7 +25,7 @@ def minimax_rate(
     """
     size, b, d = _arguments(n, smoothness, dimension)
     if _inputs.choice(loss, "loss", ("l2", "pointwise", "sup")) == "sup":
-        size = size / namespace(size).xp.log(size)
+        size = size / namespace(size).xp.log(number(size, "n", 2))
     return size ** (-2 * b / (2 * b + d))
 
 

@@ -101,3 +101,13 @@ def test_the_three_regimes(b, d, rate):
     assert (abs(np.log(radii / order)) < np.log(2)).all()
     with pytest.raises(ValueError, match="must not rise"):
         theory.critical_radius(lambda r: 3 * r**2 + 0 * jnp.ones(()), 1.0)
+
+
+def test_a_centre_far_from_zero():
+    def constants(y):
+        return jnp.full_like(y, y.mean())
+
+    with pytest.raises(ValueError, match="lost in the rounding"):
+        theory.gaussian_complexity(constants, np.full(4, 1e7), key=KEY)(0.1)
+    with pytest.raises(ValueError, match="centre must be in the class"):
+        theory.gaussian_complexity(constants, 1e4 + np.arange(4), key=KEY)
