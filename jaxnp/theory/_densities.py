@@ -10,6 +10,8 @@ from jaxnp._inputs import Data
 from jaxnp._numerics.namespace import DEVICE, HOST, Namespace
 from jaxnp._numerics.staging import is_traced
 from jaxnp._numerics.wide import cast, in_float64
+from jaxnp.density import KernelDensity
+from jaxnp.theory._atoms import median
 from jaxnp.theory._masses import SUM_TOLERANCE, Masses
 from jaxnp.theory._numbers import Numbers, held, required, such_that
 from jaxnp.theory._quadrature import Cells, adapted
@@ -32,6 +34,10 @@ def is_density(law: Any) -> bool:
     return callable(law) or hasattr(law, "logpdf")
 
 
+def declared_support(law: Any) -> tuple[float, float]:
+    return law.support() if hasattr(law, "median") else (-np.inf, np.inf)
+
+
 def by_quadrature(
     formula: Callable[[Namespace, Discretised], T],
     laws: Sequence[Any],
@@ -50,6 +56,13 @@ def by_quadrature(
             f"laws has {len(laws)} densities, and the limit is {MAX_DENSITIES}; pass an array of "
             "their masses in the cells of a grid."
         )
+    for name, law in zip(names, laws, strict=True):
+        columns = law.data.dimension if isinstance(law, KernelDensity) else getattr(law, "dim", 1)
+        if isinstance(columns, int) and columns > 1:
+            raise ValueError(
+                f"{name} has {columns} variables, and quadrature takes one; pass its masses in the "
+                "cells of a grid."
+            )
     breaks = _breaks(support, laws)
 
     def run(ns: Namespace) -> T:
@@ -111,12 +124,16 @@ def _at(ns: Namespace, law: Any, x: Numbers, log: bool) -> Masses:
     return Masses.of(ns, xp.where(sound, values, nothing), log)
 
 
+def _middle(law: Any) -> float:
+    """A point near which the law has mass, if it can tell."""
+    if isinstance(law, KernelDensity) and not is_traced(law.origin):
+        return float(law.origin.high[0]) + float(law.origin.low[0])
+    return median(law) if hasattr(law, "median") else 0.0
+
+
 def _breaks(support: Data, laws: Sequence[Any]) -> list[Numbers]:
     if support is None:
-        known = [
-            [*law.support(), law.median()] if hasattr(law, "median") else [-np.inf, 0, np.inf]
-            for law in laws
-        ]
+        known = [[_middle(law), *declared_support(law)] for law in laws]
         points = np.unique(np.array(known, np.float64))
         # Each break costs a thousand cells, so many laws share a few.
         return list(points[np.unique(np.linspace(0, len(points) - 1, 8).round().astype(int))])

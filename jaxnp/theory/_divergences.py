@@ -9,7 +9,8 @@ from jaxnp import _inputs
 from jaxnp._inputs import Data
 from jaxnp._numerics.namespace import Namespace
 from jaxnp.theory import _masses
-from jaxnp.theory._densities import ADVICE, Discretised, by_quadrature, is_density
+from jaxnp.theory._atoms import are_discrete, on_atoms
+from jaxnp.theory._densities import ADVICE, Discretised, by_quadrature, declared_support, is_density
 from jaxnp.theory._masses import Masses, Term, probabilities
 from jaxnp.theory._numbers import (
     Numbers,
@@ -37,7 +38,7 @@ def total_variation(
     Args:
         p, q: Probability vectors along the last axis, which broadcast. Or two densities of one
             variable: functions of an array, or objects with a `logpdf`, such as a `kde` or a
-            distribution from `scipy.stats`.
+            distribution from `scipy.stats`. Or two discrete distributions from there.
         support: For densities, `(low, high)`, with any singular points or narrow peaks between.
             By default, the whole line.
         log: Whether the vectors or functions give logs.
@@ -126,12 +127,19 @@ def _over_factors(values: Numbers, n: Data) -> Numbers:
 @narrowed
 def _divergence(term: Term, p: Law, q: Law, support: Data, log: bool) -> Array:
     log = _inputs.flag(log, "log")
+
+    def terms(xp: Any, pair: Masses) -> Numbers:
+        return term(xp, pair.pick(0), pair.pick(1))
+
+    if are_discrete((p, q), support):
+        (p, q), log = on_atoms((p, q), "pq", terms), True
     if is_density(p) and is_density(q):
+        ends = declared_support(q)
         return by_quadrature(
-            lambda ns, pair: _integral(ns, term, pair),
+            lambda ns, pair: _integral(ns, term, pair, ends),
             (p, q),
             "pq",
-            lambda xp, values: term(xp, values.pick(0), values.pick(1)),
+            terms,
             support,
             log,
         )
@@ -142,6 +150,7 @@ def _divergence(term: Term, p: Law, q: Law, support: Data, log: bool) -> Array:
         raise ValueError(
             f"p has {vectors[0].shape[-1]} outcomes, but q has {vectors[1].shape[-1]}."
         )
+    _check_pairing(p, q, vectors[0].shape, vectors[1].shape)
 
     def formula(ns: Namespace, *vectors: Numbers) -> Numbers:
         return term(ns.xp, *(Masses.of(ns, v, log).normalised(ns) for v in vectors)).sum(-1)
@@ -149,7 +158,17 @@ def _divergence(term: Term, p: Law, q: Law, support: Data, log: bool) -> Array:
     return precisely(formula, *vectors)
 
 
-def _integral(ns: Namespace, term: Term, pair: Discretised) -> Numbers:
+def _check_pairing(p: Law, q: Law, *shapes: tuple[int, ...]) -> None:
+    if any(a != b and 1 not in (a, b) for a, b in zip(*map(reversed, shapes), strict=False)):
+        raise ValueError(f"p and q must broadcast, but have shapes {shapes[0]} and {shapes[1]}.")
+    if hasattr(p, "axes") and hasattr(q, "axes") and not p.axes[-1].equals(q.axes[-1]):
+        raise ValueError(
+            "p and q label their outcomes differently; pass *p.align(q, fill_value=0), or arrays "
+            "to pair them by position."
+        )
+
+
+def _integral(ns: Namespace, term: Term, pair: Discretised, ends: tuple[float, float]) -> Numbers:
     xp, p, q = ns.xp, pair.masses.pick(0), pair.masses.pick(1)
     terms = term(xp, p, q)
     singular = term in (_masses.kullback_leibler, _masses.chi_square)
@@ -158,6 +177,10 @@ def _integral(ns: Namespace, term: Term, pair: Discretised) -> Numbers:
     value, error = pair.cells.integral(ns, terms)
     if singular:
         value = _with_zeros_of_q(xp, value, terms, uncovered, pair)
+        # Beyond the ends that q declares, a mass counts even if it is too small for a float.
+        nodes, margins = pair.cells.nodes, 1e-12 * np.abs(ends)
+        outside = (nodes < ends[0] - margins[0]) | (nodes > ends[1] + margins[1])
+        value = xp.where((outside & uncovered & (p.log > -np.inf)).any(), np.inf, value)
     message = f"The integral does not converge, and may be infinite. {ADVICE}"
     return required(held(error <= _TOLERANCE * (value + 1e-10)), value, message)
 
@@ -168,10 +191,13 @@ def _with_zeros_of_q(
     """Infinity if q vanishes where p does not, which must be told from underflow and rounding."""
     (p, q), logs = pair.masses.mass, pair.values.log[1]
     finite = xp.where(logs > -np.inf, logs, 0)
-    underflows = (finite.min() > -750) & (finite.min() < -640)
+    underflows = _masses.underflows(xp, logs)
     spread = xp.exp(-(q * finite).sum())
     length = xp.where(uncovered & (p > 0), pair.cells.weights, 0).sum()
     infinite = ((p * uncovered).sum() > 1e-7) | (~underflows & (length > 1e-9 * spread))
     known = ~underflows | (xp.where(finite < -640, terms, 0).sum() <= 1e-9 * terms.sum())
-    message = "q underflows where p still counts; pass the logs of both densities, with log=True."
+    message = (
+        "q underflows where p still counts; pass the logs of both densities, with log=True. Write "
+        "them out if q's own logpdf underflows, as some in SciPy do."
+    )
     return required(known, xp.where(infinite, np.inf, value), message)

@@ -54,6 +54,12 @@ def probabilities(value: Data, name: str, log: bool) -> Numbers:
     return required(abs(totals - 1) <= SUM_TOLERANCE, array, message)
 
 
+def underflows(xp: Any, logs: Numbers) -> Numbers:
+    """Whether the least finite log is that of about the least float, so that -inf may not be 0."""
+    least = xp.where(logs > -np.inf, logs, 0).min()
+    return (least > -750) & (least < -640)
+
+
 def variation(xp: Any, p: Masses, q: Masses) -> Numbers:
     return abs(p.mass - q.mass) / 2
 

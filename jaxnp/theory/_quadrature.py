@@ -99,7 +99,7 @@ def _first_cells(ns: Namespace, breaks: Sequence[Numbers]) -> Cells:
 
 def _side(ns: Namespace, end: Numbers, sign: int, reach: Numbers | None) -> Cells:
     xp = ns.xp
-    finest = held(xp.maximum(1e-13 * abs(end), 1e-100))
+    finest = held(xp.maximum(2e-15 * abs(end), 1e-100))
     if reach is None:
         near = xp.maximum(1e3 * finest, 1e-15)
         far = [xp.geomspace(near, 1e15, 1400, False), np.geomspace(1e15, 1e40, 81)]

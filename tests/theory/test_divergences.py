@@ -1,6 +1,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -143,3 +144,47 @@ def test_jit_vmap_and_grad():
 def test_bad_input(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+COIN = stats.rv_discrete(values=([0, 0.5], [0.25, 0.75]))
+
+
+@pytest.mark.parametrize(
+    ("f", "p", "q", "expected"),
+    [
+        (KL, stats.poisson(3), stats.poisson(4), 3 * np.log(3 / 4) + 1),
+        (H2, stats.poisson(1e6), stats.poisson(1001**2), -2 * np.expm1(-1 / 2)),
+        (CHI2, stats.poisson(9), stats.poisson(1), np.expm1(64)),
+        (KL, stats.binom(5, 0.3), stats.binom(5, 0.4), 5 * stats.entropy([3, 7], [4, 6])),
+        (KL, stats.poisson(1), stats.binom(500, 0.002), np.inf),
+        (CHI2, stats.geom(0.1), stats.geom(0.9), np.inf),
+        (V, COIN, stats.bernoulli(0.5), 0.75),
+        (V, COIN(loc=0.5), stats.bernoulli(0.5), 0.5),
+        (KL, stats.norm(), stats.uniform(-40, 80), np.inf),
+        (KL, stats.norm(), stats.gumbel_r(), np.exp(0.5) - stats.norm.entropy()),
+        (KL, stats.norm(1e9 + 1), stats.norm(1e9), 0.5),
+    ],
+)
+def test_discrete_distributions_and_far_masses(f, p, q, expected):
+    assert_allclose(f(p, q), expected, 1e-5)
+
+
+def test_a_kernel_estimate_far_from_zero():
+    p, q = (jaxnp.kde([1e9 + shift] * 2, bandwidth=0.5) for shift in (0, 1))
+    assert_allclose(KL(p, q), 2, 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("p", "q", "message"),
+    [
+        (stats.poisson(1), stats.norm(), "all must be"),
+        (stats.poisson([1, 2]), stats.poisson(1), "one valid value"),
+        (stats.norm(), stats.norm(0, -1), "one valid value"),
+        (stats.multivariate_normal([0, 0]), stats.norm(), "p has 2 variables"),
+        (np.ones((3, 2)) / 2, np.ones((4, 2)) / 2, "must broadcast"),
+        (pd.Series({"a": 0.1, "b": 0.9}), pd.Series({"b": 0.9, "a": 0.1}), "align"),
+    ],
+)
+def test_laws_that_cannot_be_compared(p, q, message):
+    with pytest.raises(ValueError, match=message):
+        V(p, q)
