@@ -7,6 +7,7 @@ import numpy as np
 
 from jaxnp._inputs import Data
 from jaxnp._numerics.namespace import Namespace
+from jaxnp._numerics.staging import is_traced
 from jaxnp.theory._inequalities import (
     LowerBound,
     assouad_bound,
@@ -15,7 +16,7 @@ from jaxnp.theory._inequalities import (
     le_cam_bound,
 )
 from jaxnp.theory._laws import Samples, summarise
-from jaxnp.theory._metrics import HILBERT, Metric, measured
+from jaxnp.theory._metrics import HILBERT, Metric, check_triangle, measured, on_host
 from jaxnp.theory._numbers import Numbers, held, namespace, narrowed
 
 MAX_HYPOTHESES = 2**14
@@ -35,8 +36,8 @@ def le_cam(
 
     Args:
         parameters: What is to be estimated under each hypothesis, a row each.
-        laws: The law of one observation under each: rows of probabilities, a list of densities, or
-            `Normals`.
+        laws: The law of one observation under each: rows of probabilities, a list of densities or
+            of discrete distributions, or `Normals`.
         n: The number of independent observations.
         metric: "euclidean", "rms", "sup", "hamming", or a function that reduces the last axis.
         support, log: As in `total_variation`.
@@ -67,7 +68,7 @@ def assouad(
     m, r = len(rows), len(rows).bit_length() - 1
     if m != 2**r:
         raise ValueError(f"parameters must have a row for each of 2^r corners, not {m} rows.")
-    ns, numbers = namespace(rows), np.arange(m, dtype=np.int32)
+    ns, numbers = namespace(rows, distance(rows[:1], rows[0])), np.arange(m, dtype=np.int32)
     ones, rows = ns.xp.asarray(np.bitwise_count(numbers).astype(int)), ns.xp.asarray(rows)
 
     def shrink(i: Any, least: Numbers) -> Numbers:
@@ -137,7 +138,11 @@ def _parameters(parameters: Data, metric: Metric) -> tuple[Numbers, Callable[...
             f"parameters must have from 2 to {MAX_HYPOTHESES} rows, not {len(rows)}. For more, "
             "pass their separation to assouad_bound or fano_bound."
         )
-    return rows, distance
+    if not callable(metric):
+        return rows, distance
+    if not is_traced(rows, distance(rows[:1], rows[0])):
+        distance = on_host(distance)
+    return check_triangle(rows, distance), distance
 
 
 def _separations(rows: Numbers, distance: Callable[..., Numbers]) -> Numbers:

@@ -9,9 +9,19 @@ import numpy as np
 
 from jaxnp._inputs import Data
 from jaxnp._numerics.namespace import Namespace
+from jaxnp.theory._atoms import are_discrete, on_atoms
 from jaxnp.theory._densities import by_quadrature, is_density
 from jaxnp.theory._masses import Masses, hellinger, kullback_leibler, overlap, probabilities
-from jaxnp.theory._numbers import Numbers, namespace, number, positive, precisely, single, whole
+from jaxnp.theory._numbers import (
+    Numbers,
+    namespace,
+    number,
+    positive,
+    precisely,
+    root,
+    single,
+    whole,
+)
 
 T = TypeVar("T")
 
@@ -57,7 +67,7 @@ class _Normal(Samples):
 
     def affinity(self, first: Any, second: Any) -> Numbers:
         squares = ((self.z[first] - self.z[second]) ** 2).sum(-1)
-        return 2 * self.ns.special.ndtr(-_root(squares) / 2)
+        return 2 * self.ns.special.ndtr(-root(squares) / 2)
 
     def divergences_to(self, centre: Any) -> Numbers:
         return ((self.z - self.z[centre]) ** 2).sum(-1) / 2
@@ -76,9 +86,11 @@ class _Discrete(Samples):
         """Exact for one observation, and otherwise the best of three bounds."""
         xp, p, q = self.ns.xp, self.masses.pick(first), self.masses.pick(second)
         kl = xp.minimum(*(kullback_leibler(xp, *pair).sum(-1) for pair in ((p, q), (q, p))))
-        closeness = xp.log1p(-xp.minimum(hellinger(xp, p, q).sum(-1) / 2, 1 - 1e-16))
-        squared = xp.exp(2 * self.n * closeness)  # (1 - H^2 / 2)^2 of the whole sample
-        by_hellinger = squared / (1 + _root(1 - squared))
+        half, shared = hellinger(xp, p, q).sum(-1) / 2, xp.exp((p.log + q.log) / 2).sum(-1)
+        near = xp.exp(2 * self.n * xp.log1p(-xp.minimum(half, 0.5)))
+        # (1 - H^2 / 2)^2 of the whole sample. For far laws, subtracting would leave only rounding.
+        squared = xp.where(half < 0.5, near, xp.minimum(shared, 0.75) ** (2 * self.n))
+        by_hellinger = squared / (1 + root(1 - squared))
         by_overlap = overlap(xp, p, q).sum(-1) ** self.n
         return xp.minimum(xp.maximum(xp.maximum(by_hellinger, by_overlap), pinsker(self.n * kl)), 1)
 
@@ -92,7 +104,7 @@ class _Discrete(Samples):
 
 def pinsker(kl: Numbers) -> Numbers:
     """The least affinity of laws with this divergence."""
-    return 1 - _root(namespace(kl).xp.minimum(kl, 2) / 2)
+    return 1 - root(namespace(kl).xp.minimum(kl, 2) / 2)
 
 
 def summarise(
@@ -100,16 +112,22 @@ def summarise(
 ) -> T:
     """`summary` of the `count` hypotheses, computed in float64."""
     size = single(whole(n, "n"), "n")
-    densities = isinstance(laws, list | tuple) and len(laws) and all(map(is_density, laws))
+    boxed = getattr(laws, "dtype", None) == np.dtype(object) and np.ndim(laws) == 1
+    listed = list(laws) if boxed or isinstance(laws, list | tuple) else []
+    names = [f"laws[{j}]" for j in range(len(listed))]
+    if are_discrete(listed, support):
+        _check_count(len(listed), count)
+        laws, listed, log = on_atoms(listed, names, _spread), [], True
+    densities = listed and all(map(is_density, listed))
     if not densities and support is not None:
         raise ValueError("support is for a list of densities, which laws is not.")
     if densities:
-        _check_count(len(laws), count)
+        _check_count(len(listed), count)
         return by_quadrature(
             lambda ns, found: summary(_Discrete(ns, found.masses, size)),
-            laws,
-            [f"laws[{j}]" for j in range(count)],
-            lambda xp, values: abs(values.mass - values.mass[0]).sum(0),
+            listed,
+            names,
+            _spread,
             support,
             log,
             size,
@@ -135,6 +153,10 @@ def summarise(
     )
 
 
+def _spread(xp: Any, laws: Masses) -> Numbers:
+    return abs(laws.mass - laws.mass[0]).sum(0)
+
+
 def _check_count(n_laws: int, n_parameters: int) -> None:
     if n_laws != n_parameters:
         raise ValueError(f"laws has {n_laws} hypotheses, but parameters has {n_parameters}.")
@@ -144,9 +166,3 @@ def _to_mixture(ns: Namespace, masses: Masses) -> Numbers:
     mixture = Masses.of(ns, masses.mass.mean(0), False)
     terms = kullback_leibler(ns.xp, masses, mixture).mean(0)
     return ns.xp.where(mixture.log == -np.inf, 0, terms)
-
-
-def _root(squares: Numbers) -> Numbers:
-    """The square root, with a gradient of 0 at 0."""
-    xp = namespace(squares).xp
-    return xp.where(squares <= 0, 0, xp.sqrt(xp.where(squares <= 0, 1, squares)))

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -10,7 +11,7 @@ from jaxnp import _inputs
 from jaxnp._inputs import Data
 from jaxnp._numerics import safe
 from jaxnp._numerics.staging import is_traced
-from jaxnp.theory._numbers import Numbers, number
+from jaxnp.theory._numbers import Numbers, held, number, required
 
 Metric = str | Callable[[Any, Any], Any]
 """A name, or a function of two arrays that broadcasts them and reduces their last axis."""
@@ -43,3 +44,25 @@ def measured(points: Data, name: str, metric: Metric) -> tuple[Numbers, Callable
             "metric must reduce the last axis alone, as `lambda a, b: abs(a - b).sum(-1)` does."
         )
     return rows, metric
+
+
+def on_host(distance: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """In float64 even if it calls JAX, whose narrowing could move two parameters apart."""
+
+    def wide(a: Numbers, b: Numbers) -> Numbers:
+        with jax.enable_x64(True):
+            return np.asarray(distance(a, b), np.float64)
+
+    return wide
+
+
+def check_triangle(rows: Numbers, distance: Callable[[Any, Any], Any]) -> Numbers:
+    """The rows, unless going from the first to some other by way of their midpoint is shorter."""
+    others = held(rows[:256])
+    first, middle = others[:1], (others[:1] + others) / 2
+    detour = held(distance(middle, first) + distance(others, middle))
+    message = (
+        "metric breaks the triangle inequality, on which the bound rests. Pass the distance, not "
+        "its square: the risk is already the mean of the square."
+    )
+    return required(~(held(distance(others, first)) > 1.05 * detour).any(), rows, message)

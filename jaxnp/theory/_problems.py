@@ -95,7 +95,8 @@ def linear_model_bound(x: Data, noise_sd: Data = 1.0) -> ParametricBound:
 
     largest, trace = precisely(spectrum, design)
     factor = max(0, 3 / 4 - 8 * math.log(2) / d)
-    return ParametricBound(d * variance * factor / (256 * largest), variance * trace)
+    risk = d * variance * factor / (256 * largest) if factor else 0 * variance * largest
+    return ParametricBound(risk, variance * trace)
 
 
 @narrowed
@@ -165,12 +166,13 @@ def lipschitz_regression_bound(n: Data, constant: Data, noise_sd: Data = 1.0) ->
 def sup_norm_regression_bound(
     n: Data, smoothness: Data, constant: Data, noise_sd: Data = 1.0
 ) -> FamilyBound:
-    """For the largest squared error on [0, 1], over a Hölder class: by Fano, from single bumps."""
+    """For the largest squared error at the design, over a Hölder class: by Fano."""
     size, b = whole(n, "n", 4), checked_smoothness(smoothness)
     limit, sd = positive(constant, "constant"), positive(noise_sd, "noise_sd")
     xp, count, rows = namespace(size, b, limit, sd).xp, size, 1
     for _ in range(3):  # Each bump's divergence from 0 should be half the log of their number.
-        rows = xp.clip(xp.round(_rows_for(xp.log(count) / 2, size, b, limit / sd)), 2, size // 2)
+        ideal = _rows_for(xp.log(count) / 2, size, b, limit / sd)
+        rows = 2 * xp.clip(xp.round(ideal / 2), 1, size // 4)  # even, so that a row is at the peak
         count = size // rows
     length = _length(rows)
     height = xp.minimum(tallest(rows / size, b, limit, False), sd * xp.log(count) ** 0.5 / length)

@@ -296,3 +296,34 @@ def test_each_bound_lies_below_the_risk_of_the_matching_estimator(name):
     risk, error = curve.risk[0], curve.standard_error[0]
     assert 0 < bound.risk < risk - 3 * error
     assert abs(risk - getattr(bound, "exact", risk)) < 3 * error
+
+
+def test_laws_that_hardly_overlap_give_no_more_than_their_affinity():
+    assert theory.le_cam([0, 1], [[1, 0], [0, 1]]).risk == 0
+    assert_allclose(theory.le_cam([0, 1e9], [[1, 1e-40], [1e-40, 1]]).risk, 1e18 * 2e-40 / 4, 1e-5)
+
+
+def test_discrete_distributions_as_hypotheses():
+    laws = np.array([stats.poisson(3), stats.poisson(4)])
+    affinity = laws[1].cdf(3) + laws[0].sf(3)
+    assert_allclose(theory.le_cam([3, 4], laws).risk, affinity / 4, 1e-6)
+
+
+def test_a_squared_distance_is_not_a_metric():
+    with pytest.raises(ValueError, match="triangle"):
+        theory.fano([0, 1], Normals([0, 0]), metric=lambda a, b: ((a - b) ** 2).sum(-1))
+
+
+@pytest.mark.parametrize("constant", [30, 100, 300, 1000])
+def test_the_sup_norm_bound_holds_at_the_design(constant):
+    bound = theory.sup_norm_regression_bound(60, 1, constant)
+    means = bound.hypotheses(np.eye(int(bound.hypotheses.n_bits)), np.arange(1, 61) / 60)
+    assert_allclose(means.max(), bound.hypotheses.height / np.e, 1e-5)
+    assert bound.risk <= theory.fano(means, Normals(means), metric="sup").risk
+
+
+def test_a_jax_metric_keeps_the_digits_of_far_parameters():
+    bound = theory.le_cam(
+        [1e9, 1e9 + 33], Normals([0, 0]), metric=lambda a, b: abs(jnp.subtract(a, b)).sum(-1)
+    )
+    assert bound.separation == 33
