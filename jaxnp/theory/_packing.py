@@ -1,17 +1,20 @@
 """Packings and covers of a finite set."""
 
 from collections.abc import Callable
-from typing import Any
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
+from jaxnp import _inputs
 from jaxnp._inputs import Data
 from jaxnp._numerics.blocks import block_size, map_blocks
 from jaxnp._numerics.staging import compiled
+from jaxnp._numerics.wide import cast, in_float64
 from jaxnp.theory._metrics import Metric, measured
-from jaxnp.theory._numbers import positive, single
+from jaxnp.theory._numbers import Numbers, namespace, positive, single
 
 _ROUNDING = 4  # in units of the last place of the largest coordinate
 
@@ -32,7 +35,7 @@ def greedy_packing(
     >>> greedy_packing([0, 0.1, 0.2, 0.3, 0.4], 0.2).tolist()
     [True, False, True, False, True]
     """
-    return _packing(*_arguments(points, radius, metric))
+    return _search(_packing, points, radius, metric)
 
 
 def greedy_cover(points: Data, radius: Data, *, metric: Metric = "euclidean") -> Bool[Array, " n"]:
@@ -44,26 +47,38 @@ def greedy_cover(points: Data, radius: Data, *, metric: Metric = "euclidean") ->
     >>> greedy_cover([0, 0.1, 0.2, 0.3, 0.4], 0.25).tolist()
     [False, False, True, False, False]
     """
-    return _cover(*_arguments(points, radius, metric))
+    return _search(_cover, points, radius, metric)
 
 
-def _arguments(points: Data, radius: Data, metric: Metric) -> tuple[Any, Any, Any]:
-    rows, distance = measured(points, "points", metric)
-    return rows, single(positive(radius, "radius"), "radius"), distance
+def _search(core: Callable[..., Array], points: Data, radius: Data, metric: Metric) -> Array:
+    """In float64, since no shift keeps the digits of two clusters that lie far apart."""
+    given, limit = _inputs.as_array(points, "points"), _inputs.as_array(radius, "radius")
+    rows, distance = measured(given, "points", metric)
+    r = single(positive(limit, "radius"), "radius")
+    rounding = _ROUNDING * sum(_last_place(value) for value in (given, limit))
+    reach = r - namespace(r, rounding).xp.minimum(rounding, 1e-3 * r) + 0 * rows.sum()
+    try:
+        return in_float64(lambda: core(*cast((rows, reach), np.float64), distance))
+    except jax.errors.TracerArrayConversionError as error:
+        raise ValueError("metric must be a JAX function; use jax.numpy in it.") from error
+
+
+def _last_place(values: Numbers) -> Numbers:
+    dtype = values.dtype if values.dtype.kind == "f" else np.float64
+    return np.finfo(dtype).eps * abs(1.0 * values).max()
 
 
 def _neighbours(
-    rows: Float[Array, "n d"], radius: Array, distance: Callable[..., Array]
+    rows: Float[Array, "n d"], reach: Array, distance: Callable[..., Array]
 ) -> tuple[Callable[[Array], Bool[Array, " n"]], Bool[Array, ""]]:
     """Marks the points within reach of one, itself included; and whether the input is sound."""
-    rounding = _ROUNDING * jnp.finfo(rows.dtype).eps * (jnp.abs(rows).max() + radius)
-    reach, numbers = radius - jnp.minimum(rounding, 1e-3 * radius), jnp.arange(len(rows))
+    numbers = jnp.arange(len(rows))
     return lambda i: (distance(rows, rows[i]) < reach) | (numbers == i), ~jnp.isnan(reach)
 
 
 @compiled("distance")
-def _packing(rows: Array, radius: Array, distance: Callable[..., Array]) -> Array:
-    near, sound = _neighbours(rows, radius, distance)
+def _packing(rows: Array, reach: Array, distance: Callable[..., Array]) -> Array:
+    near, sound = _neighbours(rows, reach, distance)
 
     def take(state: tuple[Array, Array]) -> tuple[Array, Array]:
         chosen, free = state
@@ -74,8 +89,8 @@ def _packing(rows: Array, radius: Array, distance: Callable[..., Array]) -> Arra
 
 
 @compiled("distance")
-def _cover(rows: Array, radius: Array, distance: Callable[..., Array]) -> Array:
-    near, sound = _neighbours(rows, radius, distance)
+def _cover(rows: Array, reach: Array, distance: Callable[..., Array]) -> Array:
+    near, sound = _neighbours(rows, reach, distance)
     n = len(rows)
 
     def discount(state: tuple[Array, Array]) -> tuple[Array, Array]:

@@ -108,3 +108,13 @@ def test_the_density_pair_has_a_divergence_of_order_2b_plus_1():
         )
 
     assert_allclose(divergence(2) / divergence(4), 2**4, 1e-4)
+
+
+def test_far_clusters_keep_their_digits():
+    assert theory.greedy_packing([1e9, 0, 0.1, 0.2, 0.3], 0.15).tolist() == [1, 1, 0, 1, 0]
+    times = 1.7e9 + np.arange(5)
+    centres = theory.greedy_cover(times, 2.5, metric=lambda a, b: abs(a - b).sum(-1))
+    assert centres.tolist() == [0, 0, 1, 0, 0]
+    packing = jax.jit(theory.greedy_packing)
+    assert packing(np.arange(9) / 10, 0.1).all()
+    assert not packing(np.array([0, np.nan]), 0.1).any()
