@@ -7,9 +7,11 @@ from jaxtyping import Array, Float
 from jaxnp._bandwidth.rows import usable
 from jaxnp._inputs import AnyArray, Data, Origin
 from jaxnp._inputs.responses import further_columns
+from jaxnp._numerics import safe
+from jaxnp._numerics.blocks import block_size, map_blocks
 from jaxnp._numerics.staging import compiled
 from jaxnp.regression import LinearSmoother, LocalPolynomial
-from jaxnp.theory._numbers import Numbers, narrowed, number, precisely
+from jaxnp.theory._numbers import Numbers, narrowed, number, precisely, required
 
 
 class SmootherRisk(eqx.Module):
@@ -59,7 +61,10 @@ def linear_smoother_risk(
 
 
 def weight_bound(fit: LocalPolynomial, points: Data) -> Float[Array, ""]:
-    """The C of `local_polynomial_mse_bound`: the largest sum |l_i| or n h |l_i| at `points`."""
+    """The C of `local_polynomial_mse_bound`: the largest sum |l_i| or n h |l_i| at `points`.
+
+    Each window must hold enough rows for the fit's degree, since the bound on the bias needs it.
+    """
     if not isinstance(fit, LocalPolynomial) or [
         getattr(kernel, "support", None) for kernel in fit.kernels
     ] != [1]:
@@ -67,7 +72,12 @@ def weight_bound(fit: LocalPolynomial, points: Data) -> Float[Array, ""]:
             "fit must be a local polynomial of one column, with a kernel on [-1, 1] such as "
             '"epanechnikov".'
         )
-    return _weight_bound(fit, fit.origin.centre(points)[0])
+    bound, unbiased = _weight_bound(fit, fit.origin.centre(points)[0])
+    message = (
+        f"fit has too few rows for degree {fit.degree} in the window of some point, where no bound "
+        "on its bias holds; widen the bandwidth, or leave that point out."
+    )
+    return required(unbiased, bound, message)
 
 
 def _check_shapes(truth_shape: tuple[int, ...], sd: Numbers, n: int) -> None:
@@ -94,13 +104,21 @@ def _of_fit(
 
 
 @compiled()
-def _weight_bound(fit: LocalPolynomial, queries: AnyArray) -> Array:
-    w = usable(fit.data).w
-    reach = (w > 0).sum() * fit.bandwidth.reshape(())
+def _weight_bound(fit: LocalPolynomial, queries: AnyArray) -> tuple[Array, Array]:
+    """C, and whether the weights reproduce polynomials of the fit's degree."""
+    data, h = usable(fit.data), fit.bandwidth.reshape(())
+    x, live = data.x[0], data.w > 0
+    span = jnp.minimum(h, jnp.ptp(jnp.where(live, x, x[live.argmax()])))
 
-    def bound(influence: Array, *_: Array) -> Array:
-        sizes = jnp.abs(influence * w)
-        return jnp.maximum(sizes.sum(), reach * sizes.max())
+    def at(query: Array) -> tuple[Array, Array]:
+        influence, unit = fit._over_influence(
+            lambda influence, *_: influence, (), query[:, None], fit._partials(0)
+        )
+        weights = jnp.where(live, influence.ravel() * data.w * unit[0], 0)
+        sizes, u = jnp.abs(weights), safe.divide(jnp.where(weights == 0, 0, x - query), span)
+        moments = [jnp.abs((weights * u**k).sum()) for k in range(1, fit.degree + 1)]
+        unbiased = jnp.max(jnp.stack([jnp.abs(weights.sum() - 1), *moments])) <= 1e-4 * sizes.sum()
+        return jnp.maximum(sizes.sum(), live.sum() * h * sizes.max()), unbiased
 
-    bounds, unit = fit._over_influence(bound, (), queries, fit._partials(0))
-    return bounds.max() * unit[0]
+    bounds, unbiased = map_blocks(at, jnp.asarray(queries).T, block_size(data.size))
+    return bounds.max(), unbiased.all()

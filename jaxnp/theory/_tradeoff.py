@@ -142,5 +142,7 @@ def _constants(spec: str | Kernel, b: Numbers) -> tuple[Numbers, Numbers]:
 
 def _second_order_constants(spec: str | Kernel) -> tuple[Numbers, Numbers]:
     kernel = smoothing_kernel(spec)
+    if kernel.order < 1:
+        raise ValueError("kernel must have mean 0, or the bias is of the order h; centre it.")
     spread = kernel.moment(2) if kernel.order < 2 else 0
     return number(spread, "kernel"), number(kernel.roughness(), "kernel")

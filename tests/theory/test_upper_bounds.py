@@ -171,3 +171,19 @@ def test_the_edgeworth_error_is_of_order_one_over_n(n):
     exact = stats.gamma.cdf(n + z * n**0.5, n)
     assert abs(theory.edgeworth_cdf(z, n, 2) - exact).max() <= 0.1 / n
     assert abs(stats.norm.cdf(z) - exact).max() >= 0.1 / n**0.5
+
+
+def test_a_window_too_small_for_the_degree_has_no_bound():
+    """The fit falls back to a constant there, which is biased even for a line."""
+    x = np.arange(1, 21) / 20
+    fit = jaxnp.local_polynomial(x, x, bandwidth=0.03, kernel="epanechnikov")
+    assert_allclose(fit(0.51), 0.5, 1e-6)
+    with pytest.raises(ValueError, match="too few rows for degree 1"):
+        theory.weight_bound(fit, [0.51])
+    assert np.isnan(jax.jit(theory.weight_bound)(fit, 0.51))
+    assert_allclose(theory.weight_bound(fit, 0.525), 1, 1e-5)
+
+
+def test_a_count_does_not_wrap_around():
+    with pytest.raises(ValueError, match="does not fit in int32"):
+        theory.rate_optimal_terms(1e15, 0.1)
