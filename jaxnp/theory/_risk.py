@@ -1,5 +1,6 @@
 """The risk of an estimator, by simulation."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -17,7 +18,9 @@ from jaxnp._numerics.staging import compiled, is_traced
 from jaxnp.resampling._loop import replicate
 from jaxnp.resampling._program import Traced
 from jaxnp.theory._metrics import NAMED
-from jaxnp.theory._numbers import Numbers, namespace, narrowed, number, required
+from jaxnp.theory._numbers import Numbers, namespace, narrowed, number, required, whole
+
+_CLEARANCE = 10  # the least error that is trusted, in units of the last place of the estimate
 
 
 class RiskCurve(eqx.Module):
@@ -73,8 +76,10 @@ def risk_curve(
     >>> round(float(curve.rate), 1)
     1.0
     """
-    counts = [_inputs.count(n, "sizes", 1) for n in np.ravel(np.array(sizes, object))]
-    if not counts or len(set(counts)) < len(counts):
+    if is_traced(sizes):
+        raise ValueError("sizes must be static under jit, since they decide the shapes.")
+    counts = [int(n) for n in whole(sizes, "sizes").ravel()]
+    if len(set(counts)) < len(counts):
         raise ValueError(f"sizes must be one or more different whole numbers, not {sizes!r}.")
     repetitions = _inputs.count(n_repetitions, "n_repetitions", 2)
     metric = _inputs.choice(metric, "metric", ("rms", "euclidean", "sup"))
@@ -83,14 +88,15 @@ def risk_curve(
     fixed = None if callable(truth) else number(truth, "truth")
 
     def at_size(n: int) -> tuple[Numbers, Numbers]:
-        def error(key: Array) -> Array:
+        def error(key: Array) -> tuple[Array, Array]:
             drawn = sample(key, n)
             data = drawn if isinstance(drawn, tuple) else (drawn,)
             return _error(estimator(*data), truth(*data) if callable(truth) else fixed)
 
         errors = Traced.of(error, [key], estimator, "estimator, sample or truth")
         batch = min(repetitions, batch_size or errors.batch_size)
-        losses, bias = _simulate(errors, jax.random.fold_in(key, n), repetitions, batch, metric)
+        own_key = jax.random.fold_in(key, n)
+        losses, bias, rounding = _simulate(errors, own_key, repetitions, batch, metric)
         if is_traced(losses):
             return losses, bias
         failed = np.count_nonzero(~np.isfinite(losses))
@@ -98,9 +104,16 @@ def risk_curve(
             f"estimator is NaN or infinite in {failed} of {repetitions} repetitions at n={n}. "
             "A local fit is NaN where its window is empty; widen it, or give it a value there."
         )
-        return required(not failed, np.asarray(losses, np.float64), message), np.float64(bias)
+        losses = required(not failed, np.asarray(losses, np.float64), message)
+        if losses.mean() ** 0.5 < _CLEARANCE * float(rounding):
+            message = (
+                f"The error at n={n} is near the rounding of truth, so the risk may measure only "
+                "that. Simulate the problem centred at 0, or enable jax_enable_x64."
+            )
+            warnings.warn(message, RuntimeWarning, stacklevel=4)
+        return losses, np.float64(bias)
 
-    parts = [at_size(n) for n in counts]
+    parts = list(map(at_size, counts))
     xp = namespace(parts).xp
     losses, bias = (xp.stack(part) for part in zip(*parts, strict=True))
     risk = losses.mean(1)
@@ -112,7 +125,8 @@ def risk_curve(
     return RiskCurve(xp.asarray(counts), risk, relative * risk, bias, risk - bias, *rate, losses)
 
 
-def _error(estimate: Any, truth: Numbers) -> Float[Array, " m"]:
+def _error(estimate: Any, truth: Numbers) -> tuple[Float[Array, " m"], Float[Array, " m"]]:
+    """The estimate less the truth, and the last place of each entry."""
     if callable(estimate):
         raise ValueError(
             "estimator must return an array; evaluate the fit, as in "
@@ -121,25 +135,29 @@ def _error(estimate: Any, truth: Numbers) -> Float[Array, " m"]:
     values = jnp.asarray(estimate, _inputs.float_dtype())
     if jnp.ndim(truth) and jnp.shape(truth) != values.shape:
         raise ValueError(f"truth has shape {jnp.shape(truth)}, but the estimate {values.shape}.")
-    return jnp.ravel(values - truth)
+    exact = not jnp.issubdtype(jnp.asarray(estimate).dtype, jnp.floating)
+    rounding = jnp.abs(lax.stop_gradient(values)) * (0 if exact else jnp.finfo(values.dtype).eps)
+    return jnp.ravel(values - truth), jnp.ravel(rounding)
 
 
 @compiled("count", "batch", "metric")
 def _simulate(
     errors: Traced, key: Array, count: int, batch: int, metric: str
-) -> tuple[Float[Array, " b"], Float[Array, ""]]:
-    """Each repetition's loss, and the mean estimate's."""
+) -> tuple[Float[Array, " b"], Float[Array, ""], Float[Array, ""]]:
+    """Each repetition's loss, the mean estimate's, and the size of an estimate's rounding."""
     steps = -(-count // batch)
     size = -(-count // steps)
 
-    def add(total: Array, first: Array) -> tuple[Array, Array]:
-        drawn = replicate(errors, key, size, size, first)
+    def add(total: Array, first: Array) -> tuple[Array, tuple[Array, Array]]:
+        drawn, rounding = replicate(errors, key, size, size, first)
         counted = jnp.where((first + jnp.arange(size) < count)[:, None], drawn, 0)
-        return total + counted.sum(0), NAMED[metric](drawn, 0) ** 2
+        return total + counted.sum(0), (NAMED[metric](drawn, 0) ** 2, NAMED[metric](rounding[0], 0))
 
     zero = jnp.zeros(errors.program.output_shapes[0])
-    total, losses = lax.scan(jax.checkpoint(add, prevent_cse=False), zero, jnp.arange(steps) * size)  # pyright: ignore[reportPrivateImportUsage]
-    return losses.ravel()[:count], NAMED[metric](total / count, 0) ** 2
+    total, (losses, rounding) = lax.scan(
+        jax.checkpoint(add, prevent_cse=False), zero, jnp.arange(steps) * size
+    )  # pyright: ignore[reportPrivateImportUsage]
+    return losses.ravel()[:count], NAMED[metric](total / count, 0) ** 2, rounding[0]
 
 
 def _power_law(sizes: np.ndarray, risk: Numbers, relative_errors: Numbers) -> tuple[Any, Any]:

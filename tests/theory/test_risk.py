@@ -103,3 +103,11 @@ def test_the_risk_can_be_differentiated_and_compiles_once(caplog):
 def test_bad_input(estimator, truth, sizes, message):
     with pytest.raises(ValueError, match=message):
         theory.risk_curve(estimator, uniform, truth, sizes, key=KEY)
+
+
+def test_an_error_lost_in_rounding_is_reported():
+    def sample(key, n):
+        return 1e9 + uniform(key, n)
+
+    with pytest.warns(RuntimeWarning, match="near the rounding"):
+        theory.risk_curve(jnp.max, sample, 1e9 + 1, np.logspace(1, 1, 1), key=KEY)
