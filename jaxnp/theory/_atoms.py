@@ -56,8 +56,8 @@ def on_atoms(
             return logs
         if last:
             raise ValueError(
-                f"The sum over the values of {names[int(missing.argmax())]} has not converged after "
-                f"{len(points)} of them, and may be infinite. Pass vectors of probabilities."
+                f"The sum over the values of {names[int(missing.argmax())]} has not converged "
+                f"after {len(points)} of them, and may be infinite. Pass vectors of probabilities."
             )
         reach, before = 4 * reach, sums
 
