@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize
 from sklearn import datasets, linear_model
 
-from jaxnp import basis_pursuit, best_subset, ridge
+from jaxnp import basis_pursuit, best_subset, lasso, ridge
 from tests import oracles
 from tests.oracles import R, assert_close
 
@@ -152,7 +152,7 @@ def test_too_many_subsets_are_refused():
         best_subset(X, Y, 10)
 
 
-@pytest.mark.parametrize("estimator", [jaxnp.ridge, jaxnp.lasso])
+@pytest.mark.parametrize("estimator", [ridge, lasso])
 def test_columns_far_from_zero_need_an_intercept_or_float64(estimator):
     x = R(0).normal(size=(30, 2)) + 1e9
     with pytest.raises(ValueError, match="fit an intercept, or enable float64"):
