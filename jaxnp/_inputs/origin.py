@@ -29,12 +29,12 @@ from jaxnp._inputs.narrowing import (
     high_and_low,
     subtract,
 )
-from jaxnp._numerics.staging import is_traced
+from jaxnp._numerics.staging import Record, is_traced
 
 _CENTRE_ROWS = 255
 
 
-class Origin(eqx.Module):
+class Origin(Record):
     """Where the centred coordinates of some columns lie in the user's units.
 
     The centre is `high + low`: two floats hold a timestamp that one cannot. A categorical column

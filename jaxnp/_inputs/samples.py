@@ -24,10 +24,10 @@ from jaxnp._inputs.options import devices
 from jaxnp._inputs.origin import Origin, centre_columns
 from jaxnp._numerics import order
 from jaxnp._numerics.devices import ONE_DEVICE, Devices
-from jaxnp._numerics.staging import is_traced
+from jaxnp._numerics.staging import Record, is_traced
 
 
-class Sample(eqx.Module):
+class Sample(Record):
     """Centred rows, stored one column a row; `y` has no rows where there is no response."""
 
     x: Float[Array, "d n"]

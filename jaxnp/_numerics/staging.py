@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar, cast
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
 
 import equinox as eqx
 import jax
@@ -26,6 +26,13 @@ if jax.__version_info__ < (0, 11):  # XLA's older code generator, gone since, ta
     _QUICK_TO_COMPILE["xla_cpu_use_fusion_emitters"] = False
 with jax.ensure_compile_time_eval():
     _NO_TRANSFORMATION = get_opaque_trace_state()
+
+
+class Record(eqx.Module):
+    """A module with plain methods: making each a pytree would take a third of a small fit."""
+
+    if not TYPE_CHECKING:
+        __getattribute__ = object.__getattribute__
 
 
 def is_traced(*trees: Any) -> bool:

@@ -302,3 +302,13 @@ def test_selection_frequencies_share_one_copy_of_x():
 def test_bad_arguments_are_named(arguments, message):
     with pytest.raises(ValueError, match=message):
         lasso(**{"x": X, "y": Y} | arguments)
+
+
+@pytest.mark.parametrize("kind", ["copies", "binary", "walk"])
+def test_the_exact_path_survives_ties_and_dependent_columns(kind, float64):
+    x = {"copies": np.c_[X[:, :25], X[:, :24], X[:, 0] + X[:, 1]], "binary": 1.0 * (X > 6)}
+    x, y, factors = x.get(kind, X.cumsum(1)), Y.round(), np.r_[0, np.ones(49)]
+    path = lasso_path(x, y, penalty_factors=factors, weights=W)
+    for penalty, coef in zip(np.asarray(path.penalties), np.asarray(path.coefs), strict=True):
+        assert violation(x, y, W, coef, penalty * factors) < 1e-8 * penalty
+    assert np.count_nonzero(path.coefs, axis=1).max() < len(y)

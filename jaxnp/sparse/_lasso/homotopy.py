@@ -49,9 +49,9 @@ def _path(x: Float[Array, "p n"], member: Batch) -> Float[Array, "c p"]:
     def step(state: tuple[Any, ...]) -> tuple[Any, ...]:
         table, signs, theta, above, count = state
         at_zero, trend, used = table[:, p], table[:, :p] @ (slopes * signs), signs != 0
-        theta = jnp.where(
-            (strengths <= above)[:, None], used * (at_zero + strengths[:, None] * trend), theta
-        )
+        line = at_zero + strengths[:, None] * trend
+        line = jnp.where((signs * line > 0) | (used & (slopes == 0)), line, 0)
+        theta = jnp.where((strengths <= above)[:, None], line, theta)
         # The strength at which each pull would reach its slope, or each coefficient 0.
         entry = safe.divide(jnp.abs(at_zero), slopes - jnp.sign(at_zero) * trend)
         entry = jnp.where(slopes == 0, jnp.inf, entry)
