@@ -16,6 +16,7 @@ from jaxtyping import Array, Bool, Float, PyTree
 from jaxnp import _inputs
 from jaxnp._numerics.descent import Method, minimise
 from jaxnp._numerics.staging import compiled, is_traced
+from jaxnp._printing import summary
 
 __all__ = ["TuneResult", "tune"]
 
@@ -37,6 +38,8 @@ class TuneResult(eqx.Module):
     converged: Bool[Array, ""]
     at_bound: Bool[Array, ""]
     optimality_gap: Float[Array, ""]
+
+    __repr__ = summary("params", "value", "optimality_gap")
 
 
 def tune(

@@ -12,6 +12,7 @@ import jaxnp
 from jaxnp.rkhs import RBF, Laplace
 from tests import oracles
 from tests.oracles import R, assert_close
+from tests.printing import assert_prints
 
 constrained, ridge = jaxnp.constrained_least_squares, jaxnp.kernel_ridge
 Lipschitz, Sobolev = jaxnp.shapes.Lipschitz, jaxnp.shapes.Sobolev
@@ -62,6 +63,9 @@ ESTIMATORS = {
     "best_subset": (lambda x, y, w, h: jaxnp.best_subset(x, y, 1, weights=w), 0),
 }
 FROM_ZERO = {"grenander", "boost"}  # A shift changes these, which get no negative data.
+WITHOUT_ROWS = (
+    jaxnp.sparse.LinearFit | jaxnp.classification.LinearDiscriminant | jaxnp.classification.Boost
+)
 X = R(0).normal(size=40)
 Y = np.sin(2 * X) + 0.3 * R(1).normal(size=40)
 W = R(2).uniform(0.5, 2, size=40)
@@ -131,6 +135,13 @@ def test_a_fit_pickles_and_passes_through_scan(name, curve):
     fit = pickle.loads(pickle.dumps(fit_of(name, X, Y, W, H)))
     _, values = jax.lax.scan(lambda fit, point: (fit, fit(point)), fit, inside(name, POINTS))
     assert_close(values.ravel(), curve(), TOLERANCE)
+
+
+def test_a_fit_prints_as_a_few_lines(name):
+    fit = fit_of(name, X, Y, W, H)
+    assert_prints(fit)
+    assert "1 column" in repr(fit)
+    assert "40 rows" in repr(fit) or isinstance(fit, WITHOUT_ROWS)
 
 
 def test_new_values_compile_nothing(curve, caplog):

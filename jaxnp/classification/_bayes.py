@@ -15,6 +15,7 @@ from jaxnp._inputs.arrays import reject
 from jaxnp._inputs.classes import Classes, indicators
 from jaxnp._numerics import safe
 from jaxnp._numerics.staging import is_traced
+from jaxnp._printing import summary
 from jaxnp.classification._classifier import ProbabilisticClassifier, decision
 
 Density = Callable[[Any], Any]
@@ -66,6 +67,8 @@ class BayesRule(ProbabilisticClassifier):
     densities: tuple[Density, ...]
     priors: Float[AnyArray, " k"]
     log: bool = eqx.field(static=True)
+
+    __repr__ = summary("classes", "priors")
 
     def __call__(self, points: Data) -> Float[Array, "..."]:
         logs = self._log_densities(points)

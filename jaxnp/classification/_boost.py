@@ -14,6 +14,7 @@ from jaxnp._numerics import quadratic
 from jaxnp._numerics.krylov import solve_symmetric
 from jaxnp._numerics.staging import compiled
 from jaxnp._numerics.wide import in_float64
+from jaxnp._printing import summary
 from jaxnp.classification._dictionary import Combination, dictionary_sample, margins_of
 from jaxnp.classification._losses import SMOOTH, bend
 from jaxnp.tuning import warn_unless_converged
@@ -74,6 +75,8 @@ class Boost(Combination):
     objective: Float[Array, ""]
     duality_gap: Float[Array, ""]
     converged: Bool[Array, ""]
+
+    __repr__ = summary("classes", "coef", "objective", "duality_gap")
 
 
 class _Mixture(eqx.Module):

@@ -7,6 +7,7 @@ from jaxnp import _inputs
 from jaxnp._inputs import Data, Origin, Sample
 from jaxnp._numerics.staging import compiled
 from jaxnp._numerics.wide import in_float64
+from jaxnp._printing import summary
 from jaxnp.classification._dictionary import Combination, dictionary_sample, margins_of
 from jaxnp.classification._losses import CONVEX
 
@@ -48,6 +49,8 @@ class EmpiricalRiskMinimizer(Combination):
     index: Int[Array, ""]
     risk: Float[Array, ""]
     risks: Float[Array, " p"]
+
+    __repr__ = summary("classes", "index", "risk")
 
 
 @compiled("loss")

@@ -10,6 +10,7 @@ from jaxnp._inputs.classes import Classes, labelled_sample
 from jaxnp._numerics import safe
 from jaxnp._numerics.staging import compiled
 from jaxnp._numerics.wide import in_float64, in_parts
+from jaxnp._printing import summary
 from jaxnp.classification._classifier import ProbabilisticClassifier, decision
 
 _MOST_COLUMNS = 10_000
@@ -60,6 +61,8 @@ class LinearDiscriminant(ProbabilisticClassifier):
     converged: Bool[Array, ""]
     _means: Float[Array, "k d"] = eqx.field(repr=False)
     _lines: Float[Array, "2 d+1 k"] = eqx.field(repr=False)  # in two parts
+
+    __repr__ = summary("classes", "priors")
 
     def __call__(self, points: Data) -> Float[Array, "..."]:
         queries, shape = self.origin.centre(points)

@@ -21,6 +21,7 @@ from jaxnp._numerics import safe
 from jaxnp._numerics.descent import Method, around, minimise
 from jaxnp._numerics.picking import spread_rows
 from jaxnp._numerics.staging import compiled
+from jaxnp._printing import summary
 from jaxnp.classification._classifier import Classifier, decision
 from jaxnp.kernels._product import Kernels, KernelSpec, categorical, gaussian_equivalent
 from jaxnp.regression import LocalPolynomial, nadaraya_watson
@@ -126,6 +127,10 @@ class KernelClassifier(Classifier):
 
     _classes: Classes
     regression: LocalPolynomial
+
+    __repr__ = summary(
+        "classes", "bandwidth", rows="regression.data.x", columns="regression.origin.high"
+    )
 
     def __call__(self, points: Data) -> Float[Array, "..."]:
         return decision(self.predict_proba(points))

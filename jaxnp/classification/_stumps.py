@@ -10,6 +10,7 @@ from jaxnp._inputs import AnyArray, Data, Origin, Sample
 from jaxnp._inputs.responses import refuse_categories
 from jaxnp._numerics import order
 from jaxnp._numerics.staging import compiled
+from jaxnp._printing import summary
 
 
 def stumps(
@@ -42,6 +43,8 @@ class Stumps(eqx.Module):
     origin: Origin
     _cuts: Float[Array, "d t"] = eqx.field(repr=False)
     both_signs: bool = eqx.field(static=True)
+
+    __repr__ = summary("both_signs", thresholds="_cuts")
 
     def __call__(self, points: Data) -> Float[Array, "... p"]:
         """The rules of each column in turn, then the constant, then any negatives."""

@@ -6,6 +6,7 @@ from jaxtyping import Array, Float
 
 from jaxnp import _inputs
 from jaxnp._inputs import Data
+from jaxnp._printing import summary
 from jaxnp.rkhs import RBF
 from jaxnp.rkhs._gram import gram_for
 from jaxnp.rkhs._mercer import Components, solve_spectrum
@@ -43,6 +44,8 @@ def kernel_pca(
 
 class KernelPCA(Components):
     """What `kernel_pca` returns."""
+
+    __repr__ = summary("kernel", components="_expansion.parts.coef", rows="_expansion.x")
 
     def __call__(self, points: Data) -> Float[Array, "... k"]:
         """The scores of any points, with a last axis for the components."""

@@ -10,6 +10,7 @@ from jaxnp import _inputs
 from jaxnp._inputs import AnyArray, Data, Origin, Sample
 from jaxnp._numerics import order
 from jaxnp._numerics.staging import compiled, is_traced
+from jaxnp._printing import summary
 
 # The rounding of a running total of fractional weights, in units of the machine epsilon.
 _SUM_ROUNDING = 16
@@ -29,6 +30,8 @@ class ECDF(eqx.Module):
     origin: Origin
     parts: Float[Array, "p n"]
     too_fine: bool = eqx.field(static=True)
+
+    __repr__ = summary(rows="sample.x")
 
     def __call__(self, points: Data) -> Float[Array, "..."]:
         """The share of the weight on values at or below each point."""

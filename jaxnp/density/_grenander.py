@@ -13,6 +13,7 @@ from jaxnp._inputs.arrays import reject
 from jaxnp._numerics import order, safe
 from jaxnp._numerics.pooling import pool
 from jaxnp._numerics.staging import compiled, is_traced
+from jaxnp._printing import summary
 
 
 class Grenander(eqx.Module):
@@ -29,6 +30,8 @@ class Grenander(eqx.Module):
     shares: Float[Array, " n"]
     heights: Float[Array, " n"]
     origin: Origin
+
+    __repr__ = summary(rows="parts")
 
     def __call__(self, points: Data) -> Float[Array, "..."]:
         """The density. A step includes its right end, and the first one includes 0."""

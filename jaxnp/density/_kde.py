@@ -21,6 +21,7 @@ from jaxnp._numerics.staging import compiled, is_traced
 from jaxnp._numerics.sums import windows
 from jaxnp._numerics.sums.exact import Neighbours, Source, dot, over_rows, repair_by_rows
 from jaxnp._numerics.sums.queries import where_finite
+from jaxnp._printing import summary
 from jaxnp.density import _support
 from jaxnp.density._bumps import CONVOLVED, Bumps
 from jaxnp.density._rules import rules
@@ -87,6 +88,8 @@ class KernelDensity(KernelFit):
     """The fit that `kde` returns."""
 
     support: Support
+
+    __repr__ = summary("kernels", "bandwidth", rows="data.x")
 
     def __call__(self, points: Data, derivative: Derivative = 0) -> Float[Array, "..."]:
         """The density, or a derivative of it, at `points`.

@@ -11,6 +11,7 @@ from jaxnp import _inputs
 from jaxnp._inputs import AnyArray, Data
 from jaxnp._numerics.namespace import HOST, Namespace, run
 from jaxnp._numerics.staging import is_traced
+from jaxnp._printing import summary
 from jaxnp.multitest import _tails as tails
 from jaxnp.multitest._adjust import adjusted
 from jaxnp.multitest._arguments import family, level_of, numbers, p_values, sound
@@ -27,6 +28,8 @@ class TestResult(eqx.Module):
     statistic: AnyArray
     pvalue: AnyArray
     log_pvalue: AnyArray
+
+    __repr__ = summary("statistic", "pvalue")
 
 
 def global_test(p: Data, method: str = "fisher", *, nan_policy: str = "raise") -> TestResult:

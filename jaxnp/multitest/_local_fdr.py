@@ -20,6 +20,7 @@ from jaxnp._inputs.samples import checked_weights
 from jaxnp._numerics import order
 from jaxnp._numerics.staging import compiled, is_traced
 from jaxnp._numerics.wide import in_float64, in_parts
+from jaxnp._printing import summary
 from jaxnp.multitest._arguments import check_resolution, numbers, points_of
 from jaxnp.resampling._intervals import ALTERNATIVES
 from jaxnp.tuning import warn_unless_converged
@@ -127,6 +128,8 @@ class LocalFDR(eqx.Module):
     _ends: Float[Array, " 2"] = eqx.field(repr=False)
     _beyond: Float[Array, "2 n+1"] = eqx.field(repr=False)  # the weight before and from each case
     _coef: Float[Array, "2 df+1"] = eqx.field(repr=False)
+
+    __repr__ = summary("pi0", "null_mean", "null_sd", cases="z")
 
     def __call__(self, points: Data) -> Float[Array, "..."]:
         return _local(self, _points(points))

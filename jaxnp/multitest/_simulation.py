@@ -12,6 +12,7 @@ from jaxnp._inputs import AnyArray, Data
 from jaxnp._numerics import safe
 from jaxnp._numerics.blocks import block_size
 from jaxnp._numerics.staging import compiled
+from jaxnp._printing import summary
 from jaxnp.resampling._intervals import ALTERNATIVES
 from jaxnp.resampling._loop import replicate
 
@@ -31,6 +32,8 @@ class ErrorRates(eqx.Module):
     fdr_standard_error: Float[Array, ""]
     fwer_standard_error: Float[Array, ""]
     fdp: Float[Array, " b"] = eqx.field(repr=False)
+
+    __repr__ = summary("fdr", "fdr_standard_error", "fwer", "fwer_standard_error", "power")
 
 
 def false_discovery_proportion(rejected: Data, is_null: Data) -> Float[Array, "..."]:

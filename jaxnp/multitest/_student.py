@@ -6,6 +6,7 @@ from typing import Any
 from jaxnp import _inputs
 from jaxnp._inputs import AnyArray, Data
 from jaxnp._numerics.namespace import Namespace, run
+from jaxnp._printing import summary
 from jaxnp.multitest import _tails as tails
 from jaxnp.multitest._global import TestResult
 from jaxnp.multitest._samples import two_samples
@@ -22,6 +23,8 @@ class TTest(TestResult):
 
     df: AnyArray
     z: AnyArray
+
+    __repr__ = summary("statistic", "df", "pvalue")
 
 
 def two_sample_t(

@@ -18,6 +18,7 @@ from jaxnp._inputs import AnyArray, Data, Origin
 from jaxnp._inputs.responses import response
 from jaxnp._numerics.sums.exact import Neighbours
 from jaxnp._numerics.sums.queries import where_finite
+from jaxnp._printing import summary
 from jaxnp.kernels._product import (
     KernelSpec,
     categorical,
@@ -120,6 +121,8 @@ class LocalPolynomial(KernelFit, LinearSmoother):
 
     y_origin: Origin
     degree: int = eqx.field(static=True)
+
+    __repr__ = summary("degree", "kernels", "bandwidth", rows="data.x")
 
     def _partials(self, derivative: Derivative) -> Partials:
         wanted = partials(derivative, self.data.dimension, categorical(self.kernels))

@@ -15,6 +15,7 @@ from jaxnp._inputs import AnyArray, Data, Origin, Sample
 from jaxnp._inputs.responses import further_columns, regression_sample
 from jaxnp._numerics import safe
 from jaxnp._numerics.staging import compiled, is_traced
+from jaxnp._printing import summary
 from jaxnp.regression._linear_smoother import LinearSmoother
 from jaxnp.regression._spline import smoothing_spline
 
@@ -36,6 +37,8 @@ class PartiallyLinear(eqx.Module):
     curve: LinearSmoother
     _covariates: Float[Array, "q n"] = eqx.field(repr=False)
     _origin: Origin = eqx.field(repr=False)
+
+    __repr__ = summary("coef", "coef_standard_error", "curve")
 
     def __call__(self, points: Data, derivative: Derivative = 0) -> Float[Array, "..."]:
         """The curve f, or a derivative of it: the prediction where the covariates are 0."""

@@ -14,6 +14,7 @@ from jaxnp._inputs import AnyArray, Data
 from jaxnp._numerics.blocks import block_size
 from jaxnp._numerics.order import sort
 from jaxnp._numerics.staging import compiled
+from jaxnp._printing import summary
 from jaxnp.density import ECDF, Grenander, KernelDensity
 from jaxnp.regression import LinearSmoother
 from jaxnp.resampling._band_atoms import find_atoms
@@ -45,6 +46,8 @@ class ConfidenceBand(eqx.Module):
     low: Float[Array, "..."]
     high: Float[Array, "..."]
     critical_value: Float[Array, "*k"]
+
+    __repr__ = summary("estimate", "low", "high", "critical_value")
 
 
 def confidence_band(

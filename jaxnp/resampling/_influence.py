@@ -14,6 +14,7 @@ from jaxnp._inputs import Data
 from jaxnp._numerics import safe
 from jaxnp._numerics.blocks import block_size, map_blocks
 from jaxnp._numerics.staging import compiled, is_traced, repair_if
+from jaxnp._printing import summary
 from jaxnp.resampling._columns import to_columns, to_row, to_tree
 from jaxnp.resampling._loop import replicate
 from jaxnp.resampling._runner import void_if_faulty
@@ -38,6 +39,8 @@ class Influence(eqx.Module):
     estimate: Any
     values: Any
     standard_error: Any
+
+    __repr__ = summary("estimate", "standard_error", "values")
 
 
 def influence(statistic: Callable[..., Any], data: Data) -> Influence:

@@ -13,6 +13,7 @@ from jaxnp import _inputs
 from jaxnp._inputs import Data
 from jaxnp._numerics import safe
 from jaxnp._numerics.staging import compiled, is_traced
+from jaxnp._printing import summary
 from jaxnp.resampling._columns import to_columns, to_row, to_tree
 from jaxnp.resampling._deletions import jackknives
 from jaxnp.resampling._progress import Progress
@@ -40,6 +41,8 @@ class JackknifeResult(eqx.Module):
     replicates: Any
     standard_error: Any
     bias: Any
+
+    __repr__ = summary("estimate", "standard_error", "bias", "replicates")
 
 
 def jackknife(

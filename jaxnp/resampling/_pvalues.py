@@ -6,6 +6,7 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from jaxnp._printing import summary
 from jaxnp.resampling._intervals import few_enough
 
 EXTREMITY = {"two-sided": jnp.abs, "less": jnp.negative, "greater": jnp.positive}
@@ -26,6 +27,8 @@ class ResamplingTest(eqx.Module):
     pvalue: Any
     null_distribution: Any
     exact: bool = eqx.field(static=True)
+
+    __repr__ = summary("statistic", "pvalue", "null_distribution", "exact")
 
 
 def tail_share(

@@ -8,6 +8,7 @@ from jaxtyping import Array, Float
 
 from jaxnp import _inputs
 from jaxnp._inputs import AnyArray, Data
+from jaxnp._printing import summary
 from jaxnp.resampling._deletions import Deletions
 from jaxnp.resampling._intervals import (
     ALTERNATIVES,
@@ -45,6 +46,17 @@ class BootstrapResult(eqx.Module):
     alternative: str = eqx.field(static=True, default="two-sided")
     _errors: tuple[Any, Any] | None = eqx.field(default=None, repr=False)
     _jackknives: list[Deletions] | None = eqx.field(default=None, repr=False)
+
+    __repr__ = summary(
+        "estimate",
+        "standard_error",
+        "bias",
+        "confidence_interval",
+        "confidence_level",
+        "method",
+        "replicates",
+        "n_failed",
+    )
 
     def interval(
         self,

@@ -10,6 +10,7 @@ from jaxnp._inputs import Data, Origin, Sample
 from jaxnp._numerics import safe
 from jaxnp._numerics.staging import compiled
 from jaxnp._numerics.wide import in_float64
+from jaxnp._printing import summary
 from jaxnp.rkhs._base import Kernel
 from jaxnp.rkhs._expansion import evaluate
 from jaxnp.rkhs._gram import Gram, gram_for
@@ -71,6 +72,8 @@ class Components(eqx.Module):
 
 class Mercer(Components):
     """What `mercer` returns. Past the kernel's rank, eigenvalues and eigenfunctions are 0."""
+
+    __repr__ = summary("kernel", components="_expansion.parts.coef", nodes="_expansion.x")
 
     @property
     def eigenvalues(self) -> Float[Array, " k"]:

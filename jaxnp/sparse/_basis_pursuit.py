@@ -8,6 +8,7 @@ from jaxnp._inputs import Data
 from jaxnp._numerics import safe
 from jaxnp._numerics.staging import compiled, is_traced
 from jaxnp._numerics.wide import in_float64
+from jaxnp._printing import summary
 from jaxnp.sparse._lasso import newton
 from jaxnp.sparse._lasso.penalty import Penalty
 from jaxnp.sparse._lasso.problem import Problem, differentiable
@@ -59,6 +60,8 @@ class BasisPursuit(LinearFit):
 
     duality_gap: Float[Array, "*k"]
     converged: Bool[Array, ""]
+
+    __repr__ = summary("coef", "duality_gap", columns="_coef")
 
 
 def least_l1(

@@ -11,6 +11,7 @@ from jaxnp._inputs import Data
 from jaxnp._numerics.blocks import block_size
 from jaxnp._numerics.staging import compiled
 from jaxnp._numerics.wide import in_float64
+from jaxnp._printing import summary
 from jaxnp.sparse._linear import Design, LinearFit, linear_sample, without_single_response
 from jaxnp.sparse._subsets import least_over_subsets
 
@@ -59,6 +60,8 @@ class BestSubset(LinearFit):
 
     support: Bool[Array, "*k p"]
     mean_squared_error: Float[Array, "*k"]
+
+    __repr__ = summary("support", "coef", "mean_squared_error", columns="_coef")
 
 
 def _search(x: Float[Array, "p n"], y: Float[Array, " n"], k: int) -> Int[Array, " k"]:

@@ -15,6 +15,7 @@ from jaxnp._numerics import safe
 from jaxnp._numerics.blocks import block_size, map_blocks
 from jaxnp._numerics.staging import compiled
 from jaxnp._numerics.wide import in_float64
+from jaxnp._printing import summary
 from jaxnp.sparse._basis_pursuit import least_l1
 from jaxnp.sparse._subsets import least_over_subsets
 
@@ -29,6 +30,8 @@ class Bracket(eqx.Module):
 
     lower: Float[Array, ""]
     upper: Float[Array, ""]
+
+    __repr__ = summary("lower", "upper")
 
     @property
     def exact(self) -> Bool[Array, ""]:

@@ -10,6 +10,7 @@ from jaxnp import _inputs
 from jaxnp._inputs import Data
 from jaxnp._numerics import safe
 from jaxnp._numerics.staging import is_traced
+from jaxnp._printing import summary
 from jaxnp.sparse._design import Bracket, design_matrix
 
 
@@ -23,6 +24,8 @@ class ErrorBounds(eqx.Module):
 
     l2: Float[Array, ""]
     prediction: Float[Array, ""]
+
+    __repr__ = summary("l2", "prediction")
 
 
 def theoretical_penalty(

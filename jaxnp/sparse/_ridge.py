@@ -20,6 +20,7 @@ from jaxnp._numerics.descent import Method, around, descend, differentiable
 from jaxnp._numerics.spectral import RidgeSpectrum
 from jaxnp._numerics.staging import compiled, either, is_traced
 from jaxnp._numerics.wide import in_float64
+from jaxnp._printing import summary
 from jaxnp.sparse._linear import Design, LinearFit, checked_radius, linear_sample
 from jaxnp.tuning import warn_unless_converged
 
@@ -92,6 +93,8 @@ class Ridge(LinearFit):
     converged: Bool[Array, ""]
     at_bound: Bool[Array, ""]
     optimality_gap: Float[Array, ""]
+
+    __repr__ = summary("penalty", "coef", columns="_coef")
 
     def cv_score(self) -> Float[Array, ""]:
         """The weighted mean squared leave-one-out residual, averaged over responses."""

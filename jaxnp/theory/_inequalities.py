@@ -9,6 +9,7 @@ from jaxtyping import Array, Float
 
 from jaxnp import _inputs
 from jaxnp._inputs import Data
+from jaxnp._printing import summary
 from jaxnp.theory._numbers import Numbers, held, namespace, narrowed, number, such_that
 
 _SCALES = np.geomspace(1e-18, 1e18, 721)
@@ -26,6 +27,8 @@ class LowerBound(eqx.Module):
     risk: Float[Array, "..."]
     separation: Float[Array, "..."]
     error: Float[Array, "..."]
+
+    __repr__ = summary("risk", "separation", "error")
 
 
 @narrowed

@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jaxnp._inputs import Data
+from jaxnp._printing import summary
 from jaxnp.theory._families import (
     Bumps,
     Family,
@@ -46,12 +47,16 @@ class ParametricBound(eqx.Module):
     risk: Float[Array, "..."]
     exact: Float[Array, "..."]
 
+    __repr__ = summary("risk", "exact")
+
 
 class FamilyBound(eqx.Module):
     """Any estimator has at least this `risk` under one of the `hypotheses`."""
 
     risk: Float[Array, "..."]
     hypotheses: Family
+
+    __repr__ = summary("risk", "hypotheses")
 
 
 @narrowed

@@ -14,6 +14,7 @@ from jaxnp import _inputs
 from jaxnp._inputs import Data
 from jaxnp._numerics.draws import threefry_key
 from jaxnp._numerics.staging import compiled, is_traced
+from jaxnp._printing import summary
 from jaxnp.resampling._loop import replicate
 from jaxnp.resampling._program import Traced
 from jaxnp.theory._metrics import NAMED
@@ -42,6 +43,8 @@ class RiskCurve(eqx.Module):
     rate: Float[Array, ""]
     rate_standard_error: Float[Array, ""]
     losses: Float[Array, "s b"] = eqx.field(repr=False)
+
+    __repr__ = summary("sizes", "risk", "standard_error", "rate", "rate_standard_error")
 
 
 @narrowed

@@ -8,6 +8,7 @@ from jaxnp._bandwidth.rows import usable
 from jaxnp._inputs import AnyArray, Data, Origin
 from jaxnp._inputs.responses import further_columns
 from jaxnp._numerics.staging import compiled
+from jaxnp._printing import summary
 from jaxnp.regression import LinearSmoother, LocalPolynomial
 from jaxnp.theory._numbers import Numbers, narrowed, number, precisely
 
@@ -19,6 +20,8 @@ class SmootherRisk(eqx.Module):
     squared_bias: Float[Array, ""]
     variance: Float[Array, ""]
     bias: Float[Array, " n"] = eqx.field(repr=False)
+
+    __repr__ = summary("risk", "squared_bias", "variance")
 
 
 @narrowed

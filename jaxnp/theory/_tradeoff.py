@@ -4,6 +4,7 @@ import equinox as eqx
 from jaxtyping import Array, Float
 
 from jaxnp._inputs import Data
+from jaxnp._printing import summary
 from jaxnp.kernels import Kernel
 from jaxnp.kernels._product import smoothing_kernel
 from jaxnp.theory._numbers import Numbers, namespace, narrowed, number, positive, required, whole
@@ -15,6 +16,8 @@ class Tradeoff(eqx.Module):
     smoothness: Numbers
     bias_factor: Numbers
     variance_factor: Numbers
+
+    __repr__ = summary("smoothness", "bias_factor", "variance_factor")
 
     @narrowed
     def __call__(self, n: Data, bandwidth: Data) -> Float[Array, "..."]:

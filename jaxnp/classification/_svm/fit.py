@@ -14,6 +14,7 @@ from jaxnp._inputs.classes import Classes, labelled_sample
 from jaxnp._numerics.staging import compiled, is_traced
 from jaxnp._numerics.subgradient import Steps
 from jaxnp._numerics.wide import in_float64
+from jaxnp._printing import summary
 from jaxnp.classification._classifier import Classifier
 from jaxnp.classification._losses import CONVEX
 from jaxnp.classification._svm.hinge import solve_hinge
@@ -142,6 +143,8 @@ class SupportVectorMachine(Classifier, KernelMachine):
     objective: Float[Array, "*pairs"]
     duality_gap: Float[Array, "*pairs"]
     converged: Bool[Array, ""]
+
+    __repr__ = summary("classes", "kernel", "penalty", "support", rows="_expansion.urges")
 
     def __call__(self, points: Data) -> Float[Array, "..."]:
         """b + f. With more classes: each one's votes, plus under a third for their confidence."""

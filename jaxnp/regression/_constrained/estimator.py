@@ -10,6 +10,7 @@ from jaxnp._inputs.ordering import OrderedSample, ordered_sample
 from jaxnp._numerics import safe
 from jaxnp._numerics.staging import compiled
 from jaxnp._numerics.wide import in_float64
+from jaxnp._printing import summary
 from jaxnp.regression._constrained.knots import Knots, merge
 from jaxnp.regression._constrained.piecewise import Piecewise
 from jaxnp.regression._constrained.problem import Problem
@@ -71,6 +72,8 @@ class ConstrainedLeastSquares(Piecewise):
     unit: Float[Array, ""]
     optimality_gap: Float[Array, ""]
     converged: Bool[Array, ""]
+
+    __repr__ = summary("shape", "optimality_gap", rows="knots.parts")
 
     def _at_knots(self) -> Float[Array, "k n"]:
         return self.derivatives[:, 0, 1:]

@@ -10,6 +10,7 @@ from jaxnp._inputs.ordering import OrderedSample, ordered_sample
 from jaxnp._numerics import safe
 from jaxnp._numerics.pooling import pool
 from jaxnp._numerics.staging import compiled
+from jaxnp._printing import summary
 from jaxnp.regression._constrained.knots import Knots, anchor, difference, merge
 from jaxnp.regression._constrained.piecewise import Piecewise
 
@@ -44,6 +45,8 @@ class Isotonic(Piecewise):
     """
 
     values: Float[Array, "k n"]
+
+    __repr__ = summary(rows="knots.parts")
 
     def _at_knots(self) -> Float[Array, "k n"]:
         return self.values

@@ -23,6 +23,7 @@ from jaxnp._numerics.staging import compiled, is_traced
 from jaxnp._numerics.sums import tiles
 from jaxnp._numerics.sums.queries import where_finite
 from jaxnp._numerics.wide import in_float64
+from jaxnp._printing import summary
 from jaxnp.regression._linear_smoother import LinearSmoother, Reduce
 from jaxnp.regression._ridge.search import choose
 from jaxnp.regression._ridge.solvers import Exact, Nystrom, Ridge
@@ -154,6 +155,8 @@ class KernelRidge(LinearSmoother, KernelMachine):
     converged: Bool[Array, ""]
     at_bound: Bool[Array, ""]
     optimality_gap: Float[Array, ""]
+
+    __repr__ = summary("kernel", "penalty", rows="data.x")
 
     @property
     def penalty(self) -> Float[Array, ""]:

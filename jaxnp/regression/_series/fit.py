@@ -22,6 +22,7 @@ from jaxnp._numerics.blocks import block_size, map_blocks
 from jaxnp._numerics.gram import product
 from jaxnp._numerics.staging import compiled, is_traced, repair_if
 from jaxnp._numerics.sums.queries import where_finite
+from jaxnp._printing import summary
 from jaxnp.density._support import Support, contains, support_of
 from jaxnp.regression._linear_smoother import LinearSmoother, Reduce
 from jaxnp.regression._series.bases import NAMED, Basis, Design
@@ -156,6 +157,8 @@ class Series(LinearSmoother):
     at_bound: Bool[Array, ""]
     _terms: Terms = eqx.field(repr=False)
     _solution: Solution = eqx.field(repr=False)
+
+    __repr__ = summary("_terms.design.basis", "n_terms", rows="data.x")
 
     @property
     def n_terms(self) -> Int[Array, "*d"]:

@@ -20,6 +20,7 @@ from jaxnp._numerics import safe
 from jaxnp._numerics.blocks import block_size, map_blocks
 from jaxnp._numerics.staging import compiled, is_traced
 from jaxnp._numerics.sums.queries import where_finite
+from jaxnp._printing import summary
 from jaxnp.regression._linear_smoother import LinearSmoother, Reduce
 from jaxnp.regression._spline.knots import Knots, Pieces, solve, sorted_knots
 from jaxnp.regression._spline.penalty import choose_penalty
@@ -147,6 +148,8 @@ class SmoothingSpline(LinearSmoother):
     _root: Float[Array, ""] = eqx.field(repr=False)
     _knots: Knots = eqx.field(repr=False)
     _pieces: Pieces = eqx.field(repr=False)
+
+    __repr__ = summary("order", "penalty", rows="data.x")
 
     @property
     def penalty(self) -> Float[Array, ""] | np.float64:

@@ -13,6 +13,7 @@ from jaxnp._inputs import AnyArray, Data, Groups
 from jaxnp._leakage import refuse_copied_rows
 from jaxnp._numerics.staging import compiled, is_traced
 from jaxnp._numerics.subgradient import Steps
+from jaxnp._printing import summary
 from jaxnp.sparse._lasso.folds import candidates, cross_validate, fixed_folds
 from jaxnp.sparse._lasso.problem import Problem, differentiable, lasso_problem
 from jaxnp.sparse._lasso.radius import (
@@ -109,6 +110,8 @@ class Lasso(LinearFit):
     penalty: Float[Array, ""]
     duality_gap: Float[Array, "*k"]
     converged: Bool[Array, ""]
+
+    __repr__ = summary("penalty", "support", "coef", "duality_gap", columns="_coef")
 
     @property
     def support(self) -> Bool[Array, "*k p"]:

@@ -7,6 +7,7 @@ from jaxtyping import Array, Bool, Float
 from jaxnp import _inputs
 from jaxnp._inputs import AnyArray, Data
 from jaxnp._numerics.staging import compiled
+from jaxnp._printing import summary
 from jaxnp.sparse._lasso.problem import Problem, differentiable, lasso_problem
 from jaxnp.sparse._linear import Frame, intercepts, predict, without_single_response
 from jaxnp.tuning import warn_unless_converged
@@ -67,6 +68,8 @@ class LassoPath(eqx.Module):
     penalties: Float[Array, " c"]
     duality_gaps: Float[Array, " c *k"]
     converged: Bool[Array, ""]
+
+    __repr__ = summary("penalties", "coefs", "duality_gaps", columns="_coefs")
 
     def __call__(self, points: Data) -> Float[Array, "..."]:
         """The predictions, with an axis for the penalties after that of the points."""

@@ -1,0 +1,92 @@
+"""Fits are also printed in `test_contract.py`, where they are compiled anyway."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import pytest
+
+import jaxnp
+from jaxnp import multitest, resampling, theory
+from tests.oracles import R
+from tests.printing import assert_prints
+
+X = R(0).normal(size=40)
+ONE, MANY = np.float32(0.5), np.linspace(0, 1, 200, dtype=np.float32)
+
+pytestmark = pytest.mark.usefixtures("quick_compile")
+
+
+def test_a_fit_shows_its_smoothing_in_the_units_of_the_data(caplog):
+    x = pd.DataFrame({"time": np.arange(40).astype("datetime64[s]"), "dose": X})
+    fit = jaxnp.kde(x, bandwidth=[120, 0.25])
+    with jax.log_compiles():
+        text = repr(fit)
+    assert not caplog.records
+    assert text.splitlines() == [
+        "KernelDensity: 40 rows, 2 columns (time datetime64[s], dose)",
+        "  kernels    (Gaussian(), Gaussian())",
+        "  bandwidth  [120, 0.25]",
+        "  converged  True",
+        "  at_bound   False",
+    ]
+
+
+def test_a_batch_and_a_traced_fit_say_so():
+    def fit(h):
+        result = jaxnp.kde(X, bandwidth=h)
+        assert "bandwidth  traced float32[]" in repr(result)
+        return result
+
+    text = repr(jax.vmap(fit)(np.array([1.0, 2.0, -1.0])))
+    assert "in a batch of 3" in text
+    assert "bandwidth  [1, 2, nan]" in text
+
+
+def test_a_bootstrap_shows_each_number_of_its_statistic():
+    statistic = lambda x: {"mean": x.mean(), "top": x.max()}  # noqa: E731
+    result = jaxnp.bootstrap(statistic, X, key=jax.random.key(0), n_resamples=99, method="normal")
+    assert_prints(result)
+    assert f"{{mean: {X.mean():.5g}"[:-1] in repr(result)
+    assert "99 values from" in repr(result)
+
+
+RESULTS = {
+    "band": lambda: resampling.ConfidenceBand(MANY, MANY, MANY, MANY, ONE),
+    "influence": lambda: resampling.Influence(ONE, MANY, ONE),
+    "jackknife": lambda: resampling.JackknifeResult(ONE, MANY, ONE, ONE),
+    "permutations": lambda: resampling.ResamplingTest(ONE, ONE, MANY, exact=False),
+    "global_test": lambda: multitest.global_test([0.1, 0.2]),
+    "two_sample_t": lambda: multitest.two_sample_t(X.reshape(4, 10), X.reshape(4, 10) + 1),
+    "local_fdr": lambda: multitest.local_fdr(R(0).normal(size=500)),
+    "tune": lambda: jaxnp.tune(lambda p: jnp.log(p["h"]) ** 2, {"h": 2.0}),
+    "lasso_path": lambda: jaxnp.lasso_path(X, X, n_penalties=8),
+    "risk_curve": lambda: theory.RiskCurve(np.arange(200), *[MANY] * 4, ONE, ONE, MANY[:, None]),
+    "bound": lambda: theory.lipschitz_regression_bound(200, constant=10, noise_sd=1.0),
+    "mercer": lambda: jaxnp.rkhs.mercer(jaxnp.rkhs.RBF(1.0), X, 2),
+    "stumps": lambda: jaxnp.classification.stumps(X),
+    "partially_linear": lambda: jaxnp.partially_linear(
+        X,
+        X**2,
+        np.arange(40) % 2,
+        smoother=lambda *data, weights: jaxnp.series(*data, weights=weights, n_terms=3),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", RESULTS)
+def test_a_result_prints_as_a_few_lines(name):
+    assert_prints(RESULTS[name]())
+
+
+def test_missing_values_are_counted():
+    holed = np.r_[np.nan, MANY]
+    text = repr(resampling.ConfidenceBand(holed, holed, holed * np.nan, holed, ONE))
+    assert "201 values from 0 to 1, 1 of them NaN" in text
+    assert "201 values, 201 of them NaN" in text
+
+
+def test_ipython_prints_the_same():
+    pretty = pytest.importorskip("IPython.lib.pretty").pretty
+    result = RESULTS["band"]()
+    assert pretty(result) == repr(result)
