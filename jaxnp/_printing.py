@@ -15,7 +15,7 @@ _WIDTH = 100
 _STATUS = "converged", "at_bound"
 
 
-def summary(*shown: str, **counts: str) -> Callable[[Any], str]:
+def summary(*shown: str, **counts: str) -> Callable[..., str]:
     """A `__repr__`. The columns of an `origin`, `converged` and `at_bound` need not be named.
 
     Args:

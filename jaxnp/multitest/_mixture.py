@@ -8,6 +8,7 @@ import numpy as np
 from jaxnp import _inputs
 from jaxnp._inputs import AnyArray, Data
 from jaxnp._numerics.namespace import Namespace, run
+from jaxnp._printing import summary
 from jaxnp.multitest._arguments import level_of, points_of
 from jaxnp.resampling._intervals import ALTERNATIVES
 
@@ -38,7 +39,10 @@ class KnownMixture(eqx.Module):
     null: Any = eqx.field(static=True)
     other: Any = eqx.field(static=True)
 
+    __repr__ = summary("pi0")
+
     def __call__(self, points: Data) -> AnyArray:
+        """The chance that a case at each point is null."""
         return self._null_share(("pdf", points_of(points)))
 
     def tail_fdr(self, points: Data, alternative: str = "two-sided") -> AnyArray:
