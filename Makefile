@@ -2,7 +2,7 @@
 # of their peers holds JAX back.
 PYTHON ?= python3
 
-.PHONY: demo test test-long lint bench coverage rates
+.PHONY: demo test test-long lint api bench coverage rates
 
 demo: .venv-demo/installed
 	.venv-demo/bin/python examples/demo.py
@@ -18,6 +18,10 @@ lint: .venv/installed
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/pyright
+
+# The API reference in docs/api/, from the docstrings.
+api: .venv/installed
+	.venv/bin/python -m tools.api
 
 # Every case, or some: make bench CASE="kde-grid band"
 bench: .venv-bench/installed

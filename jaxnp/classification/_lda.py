@@ -70,6 +70,7 @@ class LinearDiscriminant(ProbabilisticClassifier):
 
     @property
     def means(self) -> Float[Array, "k d"]:
+        """The mean of each class, as a row."""
         return self.origin.restore(self._means)
 
     @property
@@ -79,6 +80,7 @@ class LinearDiscriminant(ProbabilisticClassifier):
 
     @property
     def intercept(self) -> Float[Array, "*k"]:
+        """The decision function at x = 0."""
         return _evaluate(self, -self.origin.restore(jnp.zeros(()))[:, None], ())
 
 

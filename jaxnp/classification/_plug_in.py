@@ -142,14 +142,17 @@ class KernelClassifier(Classifier):
 
     @property
     def bandwidth(self) -> Float[Array, "*d"]:
+        """The bandwidth used, in the data's units."""
         return self.regression.bandwidth
 
     @property
     def converged(self) -> Bool[Array, ""]:
+        """False if the search failed, or traced input was invalid."""
         return self.regression.converged
 
     @property
     def at_bound(self) -> Bool[Array, ""]:
+        """Whether the search for the bandwidth ended at an end of its range."""
         return self.regression.at_bound
 
 

@@ -132,6 +132,7 @@ class LocalFDR(eqx.Module):
     __repr__ = summary("pi0", "null_mean", "null_sd", cases="z")
 
     def __call__(self, points: Data) -> Float[Array, "..."]:
+        """The local false discovery rate at each point, at most 1."""
         return _local(self, _points(points))
 
     def density(self, points: Data) -> Float[Array, "..."]:

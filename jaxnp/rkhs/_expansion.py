@@ -115,6 +115,7 @@ class KernelMachine(eqx.Module):
 
     @property
     def intercept(self) -> Float[Array, "*k"]:
+        """The constant term, which has no penalty."""
         return _intercept(self._expansion)
 
     @property

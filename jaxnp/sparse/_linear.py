@@ -111,6 +111,7 @@ class LinearFit(eqx.Module):
     _levels: Float[Array, " k"] = eqx.field(repr=False)
 
     def __call__(self, points: Data) -> Float[Array, "..."]:
+        """The prediction at each point."""
         return predict(self._frame, self._coef, self._levels, points)
 
     @property
@@ -120,6 +121,7 @@ class LinearFit(eqx.Module):
 
     @property
     def intercept(self) -> Float[Array, "*k"]:
+        """The prediction at x = 0."""
         return intercepts(self._frame, self._coef, self._levels)
 
 

@@ -34,6 +34,7 @@ class GaussianComplexity(eqx.Module):
     _key_words: Array = eqx.field(repr=False)
 
     def __call__(self, radius: Data) -> Float[Array, "..."]:
+        """G at each radius."""
         return self._suprema(radius).mean(-1)
 
     def standard_error(self, radius: Data) -> Float[Array, "..."]:

@@ -44,6 +44,7 @@ class SobolevEllipsoid(eqx.Module):
         return math.pi**self.smoothness * squares**0.5
 
     def contains(self, coefficients: Data) -> Bool[Array, "..."]:
+        """Whether the coefficients lie in the ellipsoid, up to rounding."""
         return self.norm(coefficients) <= self.constant * (1 + 1e-6)
 
     @narrowed

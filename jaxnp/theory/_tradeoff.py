@@ -21,6 +21,7 @@ class Tradeoff(eqx.Module):
 
     @narrowed
     def __call__(self, n: Data, bandwidth: Data) -> Float[Array, "..."]:
+        """The squared bias plus the variance."""
         return self._bias(bandwidth) ** 2 + self._variance(n, bandwidth)
 
     @narrowed
@@ -30,6 +31,7 @@ class Tradeoff(eqx.Module):
 
     @narrowed
     def variance(self, n: Data, bandwidth: Data) -> Float[Array, "..."]:
+        """variance_factor / (n h)."""
         return self._variance(n, bandwidth)
 
     @narrowed

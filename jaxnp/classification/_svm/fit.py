@@ -159,6 +159,7 @@ class SupportVectorMachine(Classifier, KernelMachine):
 
     @property
     def penalty(self) -> Float[Array, ""]:
+        """The factor of |f|^2 in the objective."""
         return self._expansion.penalty
 
     @property

@@ -160,6 +160,7 @@ class KernelRidge(LinearSmoother, KernelMachine):
 
     @property
     def penalty(self) -> Float[Array, ""]:
+        """The factor of |f|^2 in the objective."""
         return self._expansion.penalty
 
     @property

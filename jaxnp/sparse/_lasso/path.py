@@ -82,10 +82,12 @@ class LassoPath(eqx.Module):
 
     @property
     def coefs(self) -> Float[Array, "c *k p"]:
+        """A row of coefficients for each penalty."""
         return without_single_response(self._coefs, -2)
 
     @property
     def intercepts(self) -> Float[Array, " c *k"]:
+        """The intercept for each penalty."""
         return intercepts(self._frame, self._coefs, self._levels)
 
 
