@@ -9,6 +9,7 @@ from typing import Any
 import equinox as eqx
 import jax
 import numpy as np
+from jax.core import Tracer
 
 _MOST_LISTED = 6
 _WIDTH = 100
@@ -81,7 +82,7 @@ def _listed(texts: Iterable[str]) -> str:
 
 
 def _text(value: Any) -> str:
-    if isinstance(value, jax.core.Tracer):
+    if isinstance(value, Tracer):
         return f"traced {_shape(value)}"
     if isinstance(value, jax.ShapeDtypeStruct):
         return _shape(value)
