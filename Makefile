@@ -4,7 +4,7 @@ PYTHON ?= python3
 VENV ?= .venv
 JAX ?= jax
 
-.PHONY: demo test test-long lint bench coverage rates sweep
+.PHONY: demo test test-long lint api notebooks bench coverage rates sweep
 
 demo: .venv-demo/installed
 	.venv-demo/bin/python examples/demo.py
@@ -20,6 +20,10 @@ lint: .venv/installed
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/pyright
+
+# The API reference in docs/api/, from the docstrings.
+api: .venv/installed
+	.venv/bin/python -m tools.api
 
 # Every case, or some: make bench CASE="kde-grid band"
 bench: .venv-bench/installed

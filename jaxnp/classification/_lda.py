@@ -10,6 +10,7 @@ from jaxnp._inputs.classes import Classes, labelled_sample
 from jaxnp._numerics import safe
 from jaxnp._numerics.staging import compiled
 from jaxnp._numerics.wide import in_float64, in_parts
+from jaxnp._printing import summary
 from jaxnp.classification._classifier import ProbabilisticClassifier, decision
 
 _MOST_COLUMNS = 10_000
@@ -61,12 +62,15 @@ class LinearDiscriminant(ProbabilisticClassifier):
     _means: Float[Array, "k d"] = eqx.field(repr=False)
     _lines: Float[Array, "2 d+1 k"] = eqx.field(repr=False)  # in two parts
 
+    __repr__ = summary("classes", "priors")
+
     def __call__(self, points: Data) -> Float[Array, "..."]:
         queries, shape = self.origin.centre(points)
         return _evaluate(self, queries, shape)
 
     @property
     def means(self) -> Float[Array, "k d"]:
+        """The mean of each class, as a row."""
         return self.origin.restore(self._means)
 
     @property
@@ -76,6 +80,7 @@ class LinearDiscriminant(ProbabilisticClassifier):
 
     @property
     def intercept(self) -> Float[Array, "*k"]:
+        """The decision function at x = 0."""
         return _evaluate(self, -self.origin.restore(jnp.zeros(()))[:, None], ())
 
 

@@ -21,6 +21,7 @@ from jaxnp._numerics.descent import Method, around, descend, differentiable
 from jaxnp._numerics.spectral import RidgeSpectrum
 from jaxnp._numerics.staging import compiled, either, is_traced
 from jaxnp._numerics.wide import in_float64
+from jaxnp._printing import summary
 from jaxnp.sparse._graded import Axes, is_graded
 from jaxnp.sparse._linear import Design, LinearFit, checked_radius, linear_sample
 from jaxnp.tuning import warn_unless_converged
@@ -96,6 +97,8 @@ class Ridge(LinearFit):
     converged: Bool[Array, ""]
     at_bound: Bool[Array, ""]
     optimality_gap: Float[Array, ""]
+
+    __repr__ = summary("penalty", "coef", columns="_coef")
 
     def cv_score(self) -> Float[Array, ""]:
         """The weighted mean squared leave-one-out residual, averaged over responses."""

@@ -53,6 +53,7 @@ class SobolevEllipsoid(eqx.Module):
         return math.pi**self.smoothness * root(squares)
 
     def contains(self, coefficients: Data) -> Bool[Array, "..."]:
+        """Whether the coefficients lie in the ellipsoid, up to rounding."""
         return self.norm(coefficients) <= self.constant * (1 + 1e-6)
 
     @narrowed

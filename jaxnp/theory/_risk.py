@@ -16,6 +16,7 @@ from jaxnp._inputs import Data
 from jaxnp._numerics.draws import threefry_key
 from jaxnp._numerics.program import Traced
 from jaxnp._numerics.staging import compiled, is_traced
+from jaxnp._printing import summary
 from jaxnp.resampling._loop import replicate
 from jaxnp.theory._metrics import NAMED
 from jaxnp.theory._numbers import Numbers, namespace, narrowed, number, required, whole
@@ -45,6 +46,8 @@ class RiskCurve(eqx.Module):
     rate: Float[Array, ""]
     rate_standard_error: Float[Array, ""]
     losses: Float[Array, "s b"] = eqx.field(repr=False)
+
+    __repr__ = summary("sizes", "risk", "standard_error", "rate", "rate_standard_error")
 
 
 @narrowed

@@ -10,6 +10,7 @@ from jaxnp._inputs.responses import further_columns
 from jaxnp._numerics import safe
 from jaxnp._numerics.blocks import block_size, map_blocks
 from jaxnp._numerics.staging import compiled
+from jaxnp._printing import summary
 from jaxnp.regression import LinearSmoother, LocalPolynomial
 from jaxnp.theory._numbers import Numbers, narrowed, number, precisely, required
 
@@ -21,6 +22,8 @@ class SmootherRisk(eqx.Module):
     squared_bias: Float[Array, ""]
     variance: Float[Array, ""]
     bias: Float[Array, " n"] = eqx.field(repr=False)
+
+    __repr__ = summary("risk", "squared_bias", "variance")
 
 
 @narrowed

@@ -4,6 +4,7 @@ import equinox as eqx
 from jaxtyping import Array, Float
 
 from jaxnp._inputs import Data
+from jaxnp._printing import summary
 from jaxnp.kernels import Kernel
 from jaxnp.kernels._product import smoothing_kernel
 from jaxnp.theory._numbers import Numbers, namespace, narrowed, number, positive, required, whole
@@ -16,8 +17,11 @@ class Tradeoff(eqx.Module):
     bias_factor: Numbers
     variance_factor: Numbers
 
+    __repr__ = summary("smoothness", "bias_factor", "variance_factor")
+
     @narrowed
     def __call__(self, n: Data, bandwidth: Data) -> Float[Array, "..."]:
+        """The squared bias plus the variance."""
         return self._bias(bandwidth) ** 2 + self._variance(n, bandwidth)
 
     @narrowed
@@ -27,6 +31,7 @@ class Tradeoff(eqx.Module):
 
     @narrowed
     def variance(self, n: Data, bandwidth: Data) -> Float[Array, "..."]:
+        """variance_factor / (n h)."""
         return self._variance(n, bandwidth)
 
     @narrowed

@@ -7,6 +7,7 @@ from jaxtyping import Array, Bool, Float
 from jaxnp import _inputs
 from jaxnp._inputs import AnyArray, Data
 from jaxnp._numerics.staging import compiled
+from jaxnp._printing import summary
 from jaxnp.sparse._lasso.problem import Problem, differentiable, lasso_problem, with_least_code
 from jaxnp.sparse._linear import Frame, intercepts, predict, without_single_response
 from jaxnp.tuning import warn_unless_converged
@@ -67,6 +68,8 @@ class LassoPath(eqx.Module):
     duality_gaps: Float[Array, " c *k"]
     converged: Bool[Array, ""]
 
+    __repr__ = summary("penalties", "coefs", "duality_gaps", columns="_coefs")
+
     def __call__(self, points: Data) -> Float[Array, "..."]:
         """The predictions, with an axis for the penalties after that of the points."""
         return predict(self._frame, self._coefs, self._levels, points)
@@ -78,10 +81,12 @@ class LassoPath(eqx.Module):
 
     @property
     def coefs(self) -> Float[Array, "c *k p"]:
+        """A row of coefficients for each penalty."""
         return without_single_response(self._coefs, -2)
 
     @property
     def intercepts(self) -> Float[Array, " c *k"]:
+        """The intercept for each penalty."""
         return intercepts(self._frame, self._coefs, self._levels)
 
 
