@@ -2,7 +2,7 @@
 # of their peers holds JAX back.
 PYTHON ?= python3
 
-.PHONY: demo test test-long lint bench coverage rates
+.PHONY: demo test test-long lint notebooks bench coverage rates
 
 demo: .venv-demo/installed
 	.venv-demo/bin/python examples/demo.py
@@ -19,6 +19,10 @@ lint: .venv/installed
 	.venv/bin/ruff format --check .
 	.venv/bin/pyright
 
+# Fails on any error, and saves nothing; with --inplace, the command would renew the outputs.
+notebooks: .venv/installed
+	.venv/bin/jupyter execute --timeout=600 notebooks/*.ipynb
+
 # Every case, or some: make bench CASE="kde-grid band"
 bench: .venv-bench/installed
 	.venv-bench/bin/python -m benchmarks $(CASE)
@@ -32,7 +36,7 @@ coverage: .venv/installed
 rates: .venv/installed
 	.venv/bin/python -m benchmarks.rates
 
-.venv/installed: EXTRAS = test,lint
+.venv/installed: EXTRAS = test,lint,notebooks
 .venv-demo/installed: EXTRAS = plot
 .venv-bench/installed: EXTRAS = bench
 
