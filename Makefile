@@ -25,6 +25,10 @@ lint: .venv/installed
 api: .venv/installed
 	.venv/bin/python -m tools.api
 
+# Fails on any error, and saves nothing; with --inplace, the command would renew the outputs.
+notebooks: .venv/installed
+	.venv/bin/jupyter execute --timeout=600 notebooks/*.ipynb
+
 # Every case, or some: make bench CASE="kde-grid band"
 bench: .venv-bench/installed
 	.venv-bench/bin/python -m benchmarks $(CASE)
@@ -42,7 +46,7 @@ coverage: .venv/installed
 rates: .venv/installed
 	.venv/bin/python -m benchmarks.rates
 
-.venv/installed: EXTRAS = test,lint
+.venv/installed: EXTRAS = test,lint,notebooks
 .venv-newest/installed: EXTRAS = test
 .venv-demo/installed: EXTRAS = plot
 .venv-bench/installed: EXTRAS = bench
