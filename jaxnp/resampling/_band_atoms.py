@@ -69,4 +69,14 @@ def events(
         found -= 2 * (1 - safe.divide(found, (sizes > 0).sum(-1, dtype=y.dtype)))
         return safe.divide((squares * sizes).sum(-1), squares.sum(-1)) * found.clip(0, 1)
 
-    return members, jax.vmap(jump, out_axes=-1)(jnp.array([-1, 1]))
+    def nearest(side: Array) -> tuple[Float[Array, "k a"], Float[Array, "k a"]]:
+        """The step to the next value, and how many rows have that value."""
+        sizes = jnp.where(side * offsets > 0, side * offsets, jnp.inf)
+        next_up = (sizes < 1.001 * sizes.min(-1, keepdims=True)).astype(y.dtype)
+        return safe.divide((next_up * side * offsets).sum(-1), next_up.sum(-1)), next_up.sum(-1)
+
+    sides = jnp.array([-1, 1])
+    jumps, (steps, ties) = (jax.vmap(f, out_axes=-1)(sides) for f in (jump, nearest))
+    # Rounding ties the values on both sides as well, and hides no more noise than its step.
+    rounded = (ties > 1).all(-1, keepdims=True) & (ties.sum(-1, keepdims=True) >= count / 4)
+    return members, jnp.where(rounded, jnp.minimum(jumps, steps), jumps)

@@ -15,6 +15,8 @@ from jaxnp.resampling._band_atoms import events
 from jaxnp.resampling._band_pivot import Pivot, multiplier_draw, sketch, student
 
 _FAINT = 1e-7  # the squared influence, beside the largest, at which rows leave the wide window
+_LEAST_DF = 3
+_FEW_FOR_SKEW = 10  # Among so few rows, one that is extrapolated would pass for a long tail.
 
 
 class _Point(NamedTuple):
@@ -97,6 +99,7 @@ def _at_point(
     tail = safe.divide(sums(cubes, wide), spread)
     chance = safe.divide(6 * spread, count[:, None] ** 2)  # its variance under normal noise
     tail = tail * jnp.maximum(1 - safe.divide(2 * chance, tail**2), 0)
+    tail *= jnp.clip(count / _FEW_FOR_SKEW - 1, 0, 1)[:, None]
     parts = (dot(scaled * jnp.maximum(side * influence, 0), w2) for side in (-1, 1))
     pull = safe.divide(jnp.stack(list(parts), -1), total)
     lean = tail * jnp.diff(pull)
@@ -105,6 +108,11 @@ def _at_point(
     on_atom = safe.divide(sums(members, scaled), total) if len(members) else total[:, :0]
     on_atom = on_atom.reshape(len(total), k, len(members) // k)
     terms = influence[:, None] * safe.sqrt(squares)
+    # A window with too few residuals of its own makes up their number from the wider one.
+    borrowed = jnp.maximum(jnp.minimum(_LEAST_DF, count) - df, 0)
+    pooled = safe.divide(spread * dot(power, w2)[:, None], dot(wide, w2)[:, None])
+    variance = sums(squares, power)
+    variance += safe.divide(borrowed, df + borrowed)[:, None] * jnp.maximum(pooled - variance, 0)
     return _Point(
-        center, sums(squares, power), lean, own_lean, df, on_atom, pull, sketch(terms, ids)
+        center, variance, lean, own_lean, df + borrowed, on_atom, pull, sketch(terms, ids)
     )

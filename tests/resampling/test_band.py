@@ -49,6 +49,21 @@ def test_regression_coverage(counts):
     assert 0.9 <= np.mean(hits) <= 0.99
 
 
+def test_rounding_y_hardly_changes_a_band():
+    x, y = jaxnp.datasets.motorcycle()
+    rounded, jittered = (
+        jaxnp.confidence_band(jaxnp.local_polynomial(x, v), np.linspace(5, 55, 30), key=KEY)
+        for v in (y, y + 0.01 * R(0).normal(size=133))
+    )
+    np.testing.assert_allclose(rounded.high - rounded.low, jittered.high - jittered.low, rtol=0.3)
+
+
+def test_one_extrapolated_row_is_not_a_long_tail():
+    fit = jaxnp.local_polynomial(*jaxnp.datasets.motorcycle())
+    band = jaxnp.confidence_band(fit, np.linspace(52, 55, 30), key=KEY)
+    np.testing.assert_allclose(band.high - band.center, band.center - band.low, rtol=0.1)
+
+
 def test_a_stretch_without_events_still_gets_a_band():
     chance, hits = lambda x: 1 / (1 + np.exp(5 - 10 * x)), []
     for seed in range(100):
