@@ -190,3 +190,16 @@ def test_many_rows_get_the_exact_count_and_coefficients(basis):
         assert fit.n_terms == best
         coef = np.linalg.solve(r[:best, :best], loadings[:best])
         assert_close(fit(x[::999]), terms(basis, x[::999], best) @ coef, 1e-5)
+
+
+def test_rows_of_weight_zero_change_neither_the_search_nor_its_warning():
+    x = np.linspace(0, 1, 70)
+    y = np.sin(40 * x) + 0.05 * R(0).normal(size=70)
+    weights = np.r_[np.ones(70), np.zeros(26)]
+    fit = series(np.resize(x, 96), np.resize(y, 96), basis="bspline", weights=weights)
+    assert fit.n_terms == series(x, y, basis="bspline").n_terms
+
+    x = R(0).uniform(size=(64, 2))
+    with pytest.warns(RuntimeWarning, match="all 4 terms tried"):
+        fit = series(x, x[:, 0] ** 3, weights=np.arange(64) < 40)
+    assert fit.at_bound

@@ -19,7 +19,13 @@ _HOPELESS = 1e15  # the error of a row that the others cannot predict, where y i
 # A row with this leverage in a straight line is so far out that no fit could predict it.
 _ISOLATED = 0.9
 _CELLS_PER_TERM = 16
+_MOST_TRIED = 64, 256  # in all: with one column, and with more
 _CROWDED = 1 / 32  # A cell with this share of the weight may hide what the terms resolve.
+
+
+def most_tried(d: int, n: float = np.inf) -> int:
+    """The default limit on the terms in each of d columns, for n rows."""
+    return int(min(_MOST_TRIED[d > 1], n / 2) ** (1 / d) + 1e-9)
 
 
 def best_count(
@@ -47,7 +53,10 @@ def best_count(
             right = sums.right + offset.astype(np.float64)[:, None] * sums.means
             sums = sums._replace(right=right / size.astype(np.float64))
     else:
-        counts = np.unique(np.geomspace(design.fewest, most, 20).round().astype(np.int32))
+        # `most` counts rows of weight 0 too, so it may cut the grid short but not move it.
+        top = max(most, most_tried(data.dimension)) if halved else most
+        counts = np.unique(np.geomspace(design.fewest, top, 20).round().astype(np.int32))
+        counts = counts[counts <= most]
 
     def scores_of(rows: Rows) -> Float[Array, " s"]:
         if design.nested:
@@ -65,13 +74,14 @@ def best_count(
         scores = repair_if(crowded, lambda _: scores_of(rows), scores_of(summary))
     else:
         scores = scores_of(rows)
+    last = len(counts) - 1
     if halved:
         fits = (2 * counts ** len(design.sizes) <= (data.w > 0).sum()) | (counts == counts[0])
-        scores = jnp.where(fits, scores, jnp.inf)
+        scores, last = jnp.where(fits, scores, jnp.inf), fits.sum() - 1
     # Scores that differ by rounding are equal, and then the fewest terms win.
     eps, scores = jnp.finfo(scores.dtype).eps, jnp.where(jnp.isnan(scores), jnp.inf, scores)
     best = (scores <= scores.min() * (1 + eps) + (4 * eps) ** 2).argmax()
-    return jnp.asarray(counts, np.int32)[best], best == len(counts) - 1
+    return jnp.asarray(counts, np.int32)[best], best == last
 
 
 def _summary(terms: Terms, rows: Rows, n_cells: int) -> tuple[Rows, Bool[Array, ""]]:

@@ -25,13 +25,12 @@ from jaxnp._numerics.sums.queries import where_finite
 from jaxnp.density._support import Support, contains, support_of
 from jaxnp.regression._linear_smoother import LinearSmoother, Reduce
 from jaxnp.regression._series.bases import NAMED, Basis, Design
-from jaxnp.regression._series.count import best_count
+from jaxnp.regression._series.count import best_count, most_tried
 from jaxnp.regression._series.moments import moments
 from jaxnp.regression._series.solver import LEAST_FREEDOM, Solution, solve
 from jaxnp.regression._series.terms import Terms
 
 _MOST_TERMS = 1024
-_MOST_TRIED = 64, 256  # in all: with one column, and with more
 
 
 def series(
@@ -88,9 +87,11 @@ def series(
     if not is_traced(valid):
         if not valid:
             raise ValueError("x has a constant column, which has no range; pass domain=.")
-        if at_bound and max_terms is None and 2 * len(design.indices) < data.size - 1:
-            message = f"The best fit has all {design.sizes[0]} terms tried; raise max_terms."
-            warnings.warn(message, RuntimeWarning, stacklevel=2)
+        if at_bound and max_terms is None:
+            counts = np.asarray(terms.counts)
+            if 2 * counts.prod() < int((data.w > 0).sum()) - 1:
+                message = f"The best fit has all {counts[0]} terms tried; raise max_terms."
+                warnings.warn(message, RuntimeWarning, stacklevel=2)
     return Series(data, origin, y_origin, projection, valid, at_bound, terms, solution)
 
 
@@ -98,7 +99,7 @@ def _design(basis: Basis, counts: Any, data: Sample, tuned: bool) -> Design:
     d, name = data.dimension, "max_terms" if tuned else "n_terms"
     fewest = Design(basis, ()).fewest
     if tuned and counts is None:
-        counts = max(fewest, int(min(_MOST_TRIED[d > 1], data.size / 2) ** (1 / d) + 1e-9))
+        counts = max(fewest, most_tried(d, data.size))
     counts = counts if isinstance(counts, tuple | list) and not tuned else [counts] * d
     if len(counts) != d:
         raise ValueError(f"n_terms must be one number, or one for each of {d} columns.")
