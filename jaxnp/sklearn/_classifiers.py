@@ -8,6 +8,7 @@ import optax
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags, assert_all_finite, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted
 
 from jaxnp import classification
 from jaxnp._inputs import Data
@@ -70,6 +71,7 @@ class SVM(Classifier):
     @property
     def support_(self) -> np.ndarray:
         """The indices of the support vectors."""
+        check_is_fitted(self)
         return np.flatnonzero(np.asarray(self.fit_.support))
 
 

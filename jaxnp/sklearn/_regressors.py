@@ -9,7 +9,7 @@ import optax
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_array
 
-from jaxnp import regression, sparse
+from jaxnp import _inputs, regression, sparse
 from jaxnp._inputs import Data
 from jaxnp._inputs.arrays import check_length
 from jaxnp.kernels._product import KernelSpec
@@ -87,6 +87,12 @@ class KernelRidge(Regressor):
     penalty_ = from_fit("penalty")
     intercept_ = from_fit("intercept")
     df_ = from_fit("df")
+
+    def _options(self, n: int, size: int) -> dict[str, Any]:
+        options = super()._options(n, size)
+        if self.method == "nystrom" and _inputs.count(self.n_centers, "n_centers", 1) >= n:
+            options["n_centers"] = size  # With fewer centres than rows, tuning is approximate.
+        return options
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

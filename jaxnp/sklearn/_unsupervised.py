@@ -9,10 +9,11 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, DensityMixin, Transfor
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from jaxnp import decomposition, density
+from jaxnp import _inputs, decomposition, density
 from jaxnp._inputs import Data
 from jaxnp.kernels._product import KernelSpec
 from jaxnp.rkhs import RBF
+from jaxnp.rkhs._spectrum import check_components
 from jaxnp.sklearn._base import Estimator, from_fit
 
 _MEDIAN_RBF = RBF("median")
@@ -61,6 +62,10 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     def transform(self, X: Data) -> np.ndarray:
         """The scores of each row, of shape `(m, n_components)`."""
         return self._evaluate("__call__", X)
+
+    def _options(self, n: int, size: int) -> dict[str, Any]:
+        check_components(n, _inputs.count(self.n_components, "n_components", 1))
+        return super()._options(n, size)
 
     @property
     def _n_features_out(self) -> int:
