@@ -290,7 +290,7 @@ JOBS = {
         slope=None,
     ),
     "jackknife": Job(data.column, 10**3, lambda x: jaxnp.jackknife(jnp.std, x).standard_error, {}),
-    "influence": Job(data.column, 10**5, lambda x: jaxnp.influence(_weighted_mean, x), {}),
+    "influence": Job(data.column, 10**5, lambda x: jaxnp.influence(_weighted_mean, x).values, {}),
     "two_means_test": Job(
         data.two_samples,
         10**5,
