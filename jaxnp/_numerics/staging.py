@@ -18,12 +18,12 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 # A first call is mostly LLVM at work on many small loops, which its costly passes hardly help.
-_QUICK_TO_COMPILE: dict[str, Any] = {
-    "xla_backend_optimization_level": 1,
-    "xla_llvm_disable_expensive_passes": True,
-}
-if jax.__version_info__ < (0, 11):  # XLA's older code generator, gone since, takes a third less.
-    _QUICK_TO_COMPILE["xla_cpu_use_fusion_emitters"] = False
+_QUICK = {"xla_backend_optimization_level": 1, "xla_llvm_disable_expensive_passes": True}
+# XLA's older code generator, gone since, takes a third less again. Its long loops are slower.
+_QUICKEST = _QUICK | (
+    {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
+)
+_SHORT_AXIS = 512
 with jax.ensure_compile_time_eval():
     _NO_TRANSFORMATION = get_opaque_trace_state()
 
@@ -56,8 +56,11 @@ def _(primals: Any, tangents: Any) -> Any:
     return jnp.asarray(True), np.zeros((), jax.dtypes.float0)
 
 
-def compiled(*static: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
-    """`jax.jit` with the named static arguments, and matrix products at full precision."""
+def compiled(*static: str, repeats: bool = False) -> Callable[[Callable[P, T]], Callable[P, T]]:
+    """`jax.jit` with the named static arguments, and matrix products at full precision.
+
+    `repeats` marks a function that runs long even on small arrays.
+    """
 
     def decorate(function: Callable[P, T]) -> Callable[P, T]:
         @functools.wraps(function)
@@ -65,21 +68,31 @@ def compiled(*static: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
             with jax.default_matmul_precision("highest"):
                 return _placed_automatically(function, args, kwargs)
 
-        nested = jax.jit(precise, static_argnames=static)
-        alone = jax.jit(precise, static_argnames=static, compiler_options=_QUICK_TO_COMPILE)
+        plain, quick, quickest = (
+            jax.jit(precise, static_argnames=static, compiler_options=options)
+            for options in (None, _QUICK, _QUICKEST)
+        )
 
         @functools.wraps(function)
         def call(*args: P.args, **kwargs: P.kwargs) -> T:
-            is_alone = is_eager() and _wants_quick_compile()  # JAX refuses options when nested.
-            return (alone if is_alone else nested)(*args, **kwargs)
+            if not _takes_options():
+                return plain(*args, **kwargs)
+            return (quick if repeats or _has_long_axis(args) else quickest)(*args, **kwargs)
 
         return call
 
     return decorate
 
 
-def _wants_quick_compile() -> bool:
-    return jax.default_backend() == "cpu" and not jax.config.read("jax_disable_most_optimizations")
+def _takes_options() -> bool:
+    """JAX refuses compiler options within a transformation, and they would override the user's."""
+    on_cpu = is_eager() and jax.default_backend() == "cpu"
+    return on_cpu and not jax.config.read("jax_disable_most_optimizations")
+
+
+def _has_long_axis(tree: Any) -> bool:
+    shapes = (getattr(leaf, "shape", ()) for leaf in jax.tree.leaves(tree))
+    return any(length > _SHORT_AXIS for shape in shapes for length in shape)
 
 
 def _placed_automatically(function: Callable[..., T], args: Any, kwargs: Any) -> T:

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxnp._derivatives import Orders
 from jaxnp._numerics import safe
@@ -181,7 +181,7 @@ def fit_window(
     live = w * factor * (1 if share is None else share) != 0
     shift = keep(safe.peak(jnp.where(live, exponent, -jnp.inf)))
     k = _weights(window, near.offsets, share, shift)
-    heaviest = jnp.argmax(k * w)
+    heaviest = _near_largest(lax.stop_gradient(k * w))
     centre = keep(lax.stop_gradient(jnp.stack([column[heaviest] for column in near.offsets])))
     z = window.coordinates(near.offsets, centre)
 
@@ -204,6 +204,14 @@ def fit_window(
             coefficients + _product(fit.inverse, _residual_sums(coefficients, problem))
         )
     return fit._replace(coefficients=_solution(coefficients, fit.inverse, problem))
+
+
+def _near_largest(values: Float[Array, " r"]) -> Int[Array, ""]:
+    """The place of a value within 1% of the largest. XLA vectorises `max`, but not `argmax`."""
+    if len(values) > 2**24:
+        return values.argmax()
+    places = jnp.arange(len(values), dtype=np.float32)
+    return jnp.where(values >= 0.99 * values.max(), places, 0).max().astype(np.int32)
 
 
 def _weights(window: Window, offsets: Sequence[Array], share: Array | None, shift: Array) -> Array:

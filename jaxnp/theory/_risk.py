@@ -143,7 +143,7 @@ def _error(estimate: Any, truth: Numbers) -> tuple[Float[Array, " m"], Float[Arr
     return jnp.ravel(values - truth), jnp.ravel(rounding)
 
 
-@compiled("count", "batch", "metric")
+@compiled("count", "batch", "metric", repeats=True)
 def _simulate(
     errors: Traced, key: Array, count: int, batch: int, metric: str
 ) -> tuple[Float[Array, " b"], Float[Array, ""], Float[Array, ""]]:

@@ -27,8 +27,8 @@ from jaxnp.regression._spline.knots import SortedRows
 from jaxnp.regression._spline.spectrum import WIDEST_RANGE, Spectrum
 from jaxnp.tuning import TuneResult
 
-_N_CELLS = 512
-_CELLS_PER_DF = 6  # With fewer, the search runs again on every row.
+_N_CELLS, _FINER_CELLS = 512, 8192
+_CELLS_PER_DF = 6  # With fewer, the search runs again on finer cells, or on every row.
 _N_GRID = 32
 _FORWARD = Method(forward=True)
 # Scores are relative to the variance of y. Below this they are rounding, and count as equal.
@@ -37,17 +37,20 @@ _NEGLIGIBLE = 1e-13
 
 def choose_penalty(knots: SortedRows, m: int, rule: str, df: Float[Array, ""] | None) -> TuneResult:
     """The 2m-th root of the penalty in the data's units, by "gcv", "cv" or "df"."""
-    many = len(knots.x) > 2 * _N_CELLS
-    found, found_df = _search(knots, df, m, rule, merged=many)
-    if many:
-        unresolved = found_df * _CELLS_PER_DF > _N_CELLS
+    n = len(knots.x)
+
+    def search(cells: int | None, *finer: int | None) -> TuneResult:
+        found, found_df = _search(knots, df, m, rule, cells)
+        if cells is None:
+            return found
+        unresolved = found_df * _CELLS_PER_DF > cells
 
         def again(old: TuneResult) -> TuneResult:
-            new = _search(knots, df, m, rule, merged=False)[0]
-            return jax.tree.map(lambda a, b: jnp.where(unresolved, a, b), new, old)
+            return jax.tree.map(lambda a, b: jnp.where(unresolved, a, b), search(*finer), old)
 
-        found = repair_if(unresolved, again, found)
-    return found
+        return repair_if(unresolved, again, found)
+
+    return search(*[_N_CELLS] * (n > 2 * _N_CELLS), *[_FINER_CELLS] * (n > 8 * _FINER_CELLS), None)
 
 
 class _Fit(NamedTuple):
@@ -164,12 +167,12 @@ def _gcv(mean_square: Array, mean_freedom: Array) -> Array:
     return (mean_square + _NEGLIGIBLE) / (mean_freedom + _NEGLIGIBLE) ** 2
 
 
-@compiled("m", "rule", "merged")
+@compiled("m", "rule", "cells")
 def _search(
-    knots: SortedRows, df: Float[Array, ""] | None, m: int, rule: str, merged: bool
+    knots: SortedRows, df: Float[Array, ""] | None, m: int, rule: str, cells: int | None
 ) -> tuple[TuneResult, Float[Array, ""]]:
     """The result, and roughly its degrees of freedom."""
-    rows = _rows(knots, m, merged)
+    rows = _rows(knots, m, cells)
     low, high = _finest(knots._replace(x=rows.x[0], w=rows.weight), m), math.log(2)
     if rule == "df":
         low, high = low - 4, high + 4
@@ -216,21 +219,21 @@ def _finest(knots: SortedRows, m: int) -> Float[Array, ""]:
     return (jnp.log(0.01 / count) + (2 * m - 1) * log_step) / (2 * m) - math.log(math.pi)
 
 
-def _rows(knots: SortedRows, m: int, merged: bool) -> Rows:
-    """The rows in units of about 1; if `merged`, two for each of some narrow cells."""
+def _rows(knots: SortedRows, m: int, cells: int | None) -> Rows:
+    """The rows in units of about 1; with `cells`, two for each of that many narrow ones."""
     w = knots.w / lax.stop_gradient(knots.w.max())
     size = lax.stop_gradient(jnp.where(w > 0, jnp.abs(knots.y), 0).max())
     y = jnp.where(w > 0, knots.y, 0) / jnp.where(size > 0, size, 1)
     rows = Rows((knots.x / knots.extent)[None], y, w, w, jnp.zeros_like(w))
-    if not merged:
+    if cells is None:
         return rows
     # At any penalty, a stretch's degrees of freedom follow the sum of these. A gap has at most one.
     x = lax.stop_gradient(rows.x[0])
     shares = jnp.diff(x, prepend=x[0]) ** (1 - 1 / (2 * m))
     for _ in range(2):
-        shares = jnp.minimum(shares, shares.sum() / (_N_CELLS // 2))
-    places = jnp.cumsum(shares) * safe.divide(_N_CELLS - 0.5, shares.sum())
-    rows = merge(rows, places.astype(np.int32), _N_CELLS)
+        shares = jnp.minimum(shares, shares.sum() / (cells // 2))
+    places = jnp.cumsum(shares) * safe.divide(cells - 0.5, shares.sum())
+    rows = merge(rows, places.astype(np.int32), cells)
     # Empty cells have no place, and a cell's second row can pass the next cell's first.
     floor = lax.cummax(lax.stop_gradient(jnp.where(rows.weight > 0, rows.x[0], x[0])))
     return rows._replace(x=jnp.where((rows.weight > 0) & (rows.x >= floor), rows.x, floor))
