@@ -37,6 +37,13 @@ def summary(*shown: str, **counts: str) -> Callable[..., str]:
     return describe
 
 
+def one_line(module: Any) -> str:
+    """A module as the call that would build it."""
+    names = [field.name for field in dataclasses.fields(module) if field.repr]
+    fields = _listed(f"{name}={_text(getattr(module, name))}" for name in names)
+    return f"{type(module).__name__}({fields})"
+
+
 def _attempt(text: Callable[[], str]) -> str:
     """A tree map can put anything in place of the arrays, and a property may then raise."""
     try:
@@ -95,9 +102,7 @@ def _text(value: Any) -> str:
         items = _listed(name + _text(item) for name, item in zip(names, value, strict=True))
         return items if len(value) == 1 else f"({items})"
     if isinstance(value, eqx.Module) and type(value).__repr__ is eqx.Module.__repr__:
-        names = [field.name for field in dataclasses.fields(value) if field.repr]
-        fields = _listed(f"{name}={_text(getattr(value, name))}" for name in names)
-        return f"{type(value).__name__}({fields})"
+        return one_line(value)
     return getattr(value, "__name__", None) or str(value)
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import warnings
 from typing import Any
 
 import jax
@@ -14,7 +15,7 @@ from jaxnp._inputs import AnyArray, Data
 from jaxnp._inputs.arrays import reject
 from jaxnp._numerics import order
 from jaxnp._numerics.blocks import block_size
-from jaxnp._numerics.namespace import DEVICE, Namespace, run
+from jaxnp._numerics.namespace import DEVICE, HOST, Namespace, run
 from jaxnp._numerics.staging import compiled, is_traced
 from jaxnp.multitest._arguments import level_of, numbers, sound
 from jaxnp.multitest._global import TestResult
@@ -22,6 +23,7 @@ from jaxnp.multitest._samples import two_samples
 from jaxnp.resampling._loop import replicate
 
 _MOST_CELLS = 10**8  # of the lattice of two samples
+_TINY = 1e-250  # Smaller p-values need logs.
 _NUDGE = 1 + 1e-6  # keeps a whole rank whole after rounding
 _WOBBLE = 1e-4  # by which rounding may make a distribution function fall
 _BODY = 1.5  # Beyond this sqrt(n) D, the chance of crossing on both sides is negligible.
@@ -172,6 +174,15 @@ def _log_tail(ns: Namespace, room: Any, n: int) -> Any:
     return xp.where(gap < gaps[-1], xp.interp(gap, gaps, logs), far)
 
 
+def _by_scipy(a: np.ndarray, b: np.ndarray) -> float:
+    """The exact p-value from a compiled loop, or 0 where SciPy gives that up."""
+    from scipy import stats
+
+    with warnings.catch_warnings(record=True, action="always") as complaints:
+        result: Any = stats.ks_2samp(a, b, method="exact")
+    return 0 if complaints else result.pvalue
+
+
 def _two_samples(ns: Namespace, a: Any, b: Any) -> tuple[Any, ...]:
     xp, (a, b) = ns.xp, sorted((ns.xp.asarray(a, float), ns.xp.asarray(b, float)), key=len)
     m, n = len(a), len(b)
@@ -189,7 +200,9 @@ def _two_samples(ns: Namespace, a: Any, b: Any) -> tuple[Any, ...]:
         )
         return xp.where(xp.abs(i * n - j * m) >= gap, 0, xp.logaddexp(left, below))
 
-    if m * n <= _MOST_CELLS:
+    if ns is HOST and m * n <= _MOST_CELLS and (p := _by_scipy(a, b)) > _TINY:
+        log_p = math.log(p)
+    elif m * n <= _MOST_CELLS:
         log_p = ns.loop(1, m + n + 1, advance, xp.full(m + 1, -math.inf))[-1] + 0 * gap
     else:
         log_p = _log_tail(ns, 1 - gap / (1.0 * m * n), round(m * n / (m + n)))

@@ -12,6 +12,7 @@ from jaxtyping import Array, Float
 
 from jaxnp import _inputs, kernels
 from jaxnp._inputs import AnyArray, Data
+from jaxnp._printing import one_line
 
 Columns = Float[Array, "d _"]
 """Points, one column a row, measured from a centre."""
@@ -35,6 +36,9 @@ class Kernel(eqx.Module):
     @abc.abstractmethod
     def __call__(self, a: Float[Array, " d"], b: Float[Array, " d"]) -> Float[Array, ""]:
         """The kernel at one pair of points."""
+
+    def __repr__(self) -> str:
+        return one_line(self)
 
     def __add__(self, other: Any) -> "Kernel":
         return Sum(self, _kernel_or_number(other))

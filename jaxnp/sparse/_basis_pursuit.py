@@ -12,12 +12,12 @@ from jaxnp._numerics import safe
 from jaxnp._numerics.staging import compiled, is_traced
 from jaxnp._numerics.wide import in_float64
 from jaxnp._printing import summary
-from jaxnp.sparse._lasso import newton
-from jaxnp.sparse._lasso.penalty import Penalty
 from jaxnp.sparse._lasso.problem import Problem, differentiable
+from jaxnp.sparse._least_l1 import least_l1
 from jaxnp.sparse._linear import Design, Frame, LinearFit, linear_sample, without_single_response
 from jaxnp.tuning import warn_unless_converged
 
+_MOST_SIDE = 4096
 _FEASIBLE = 1e-5  # the residual, relative to y, that rounding of the data can explain
 
 
@@ -40,9 +40,9 @@ def basis_pursuit(x: Data, y: Data, *, weights: Data = None) -> "BasisPursuit":
     precise = not ((narrow and is_traced(x, y)) or _is_coarse(x) or _is_coarse(y))
     # Centred on the host, as for an intercept, the data keep the digits that tell rows apart.
     design, frame = linear_sample(x, y, weights, precise and narrow)
-    if min(design.x.shape) > newton.MOST_ROWS:
+    if min(design.x.shape) > _MOST_SIDE:
         raise ValueError(
-            f"x has over {newton.MOST_ROWS:,} rows and columns, which is the limit; use lasso "
+            f"x has over {_MOST_SIDE:,} rows and columns, which is the limit; use lasso "
             "with a small penalty and intercept=False."
         )
     *fields, residual = _fit(design, frame if precise else None)
@@ -68,31 +68,6 @@ class BasisPursuit(LinearFit):
     converged: Bool[Array, ""]
 
     __repr__ = summary("coef", "duality_gap", columns="_coef")
-
-
-def least_l1(
-    x: Float[Array, "p n"], y: Float[Array, " n"], costs: Float[Array, " p"]
-) -> tuple[newton.Optimum, Array]:
-    """The least sum of costs |coef| with coef @ x = y, and its relative residual. It needs float64.
-
-    It is the lasso, at a penalty that is lost in the rounding of y.
-    """
-    lengths, size = safe.norm(x, 1), safe.norm(y, 0)
-    slopes = safe.divide(costs, lengths)
-    strength = safe.divide(
-        1e-12,
-        jnp.exp(safe.divide(jnp.log(jnp.where(slopes > 0, slopes, 1)).sum(), (slopes > 0).sum())),
-    )
-    columns = newton.with_few_rows(
-        jnp.vstack([safe.divide(x, lengths[:, None]), safe.divide(y, size)])
-    )
-    theta, gap, converged = newton.minimise(
-        columns[:-1], columns[-1], Penalty(strength * slopes, 0 * slopes), 0 * slopes
-    )
-    coef = safe.divide(theta * size, lengths)
-    return newton.Optimum(coef, gap * size / strength, converged), safe.divide(
-        safe.norm(y - coef @ x, 0), size
-    )
 
 
 def _is_coarse(values: Data) -> bool:
@@ -124,7 +99,7 @@ def _differenced(design: Design, frame: Frame) -> Design:
 def _fit(design: Design, frame: Frame | None) -> tuple[Array, ...]:
     if frame is not None:
         design = in_float64(_differenced, design, frame)
-    rounding = max(8 * float(jnp.finfo(design.x.dtype).eps), 1e-9)
+    rounding = max(float(jnp.finfo(design.x.dtype).eps), 1e-14)
 
     def solve(design: Design) -> tuple[Array, ...]:
         # A row's scale does not change the problem.
@@ -132,17 +107,7 @@ def _fit(design: Design, frame: Frame | None) -> tuple[Array, ...]:
         rows = jnp.where(rows > 0, rows, 1) * (design.w > 0) + design.fault
         x = design.x * rows
 
-        def one(y: Array) -> tuple[Array, ...]:
-            (coef, gap, converged), residual = least_l1(x, y, jnp.ones(len(x)))
-            terms = jnp.abs(coef) * safe.norm(x, 1)
-            return (
-                jnp.where(terms > rounding * safe.norm(terms, 0), coef, 0),
-                gap,
-                converged,
-                residual,
-            )
-
-        return lax.map(one, design.y * rows)
+        return lax.map(lambda y: least_l1(x, y, jnp.ones(len(x)), rounding), design.y * rows)
 
     coef, gap, converged, residuals = in_float64(solve, lax.stop_gradient(design))
     feasible = residuals <= _FEASIBLE

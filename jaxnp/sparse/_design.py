@@ -16,7 +16,7 @@ from jaxnp._numerics.blocks import block_size, map_blocks
 from jaxnp._numerics.staging import compiled, either
 from jaxnp._numerics.wide import in_float64
 from jaxnp._printing import summary
-from jaxnp.sparse._basis_pursuit import least_l1
+from jaxnp.sparse._least_l1 import least_l1
 from jaxnp.sparse._subsets import least_over_subsets
 
 _MOST_COLUMNS = 8192
@@ -303,9 +303,9 @@ def _nullspace(parts: AnyArray, support: Int[AnyArray, " k"]) -> Bracket:
                 / k
             )
             target = jnp.zeros(x.shape[1] + 1).at[-1].set(jnp.abs(row).max())
-            found, residual = least_l1(jnp.column_stack([x, row]), target, costs)
-            norm = costs @ jnp.abs(found.theta)
-            value = jnp.where(residual > 1e-6, 0, jnp.where(norm < 1e-9, jnp.inf, 1 / norm))
+            found = least_l1(jnp.column_stack([x, row]), target, costs, 1e-14)
+            norm = costs @ jnp.abs(found.coef)
+            value = jnp.where(found.residual > 1e-6, 0, jnp.where(norm < 1e-9, jnp.inf, 1 / norm))
             return jnp.where(found.converged, value, jnp.nan)
 
         return lax.map(ratio, jnp.asarray(patterns))

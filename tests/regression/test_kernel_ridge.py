@@ -215,3 +215,11 @@ def test_sizes_past_the_limits_are_refused():
     column = jax.ShapeDtypeStruct((10_001,), np.float32)
     with pytest.raises(ValueError, match='method="nystrom"'):
         jax.eval_shape(lambda x: kernel_ridge(x, x, kernel=RBF(), penalty=1).df, column)
+
+
+def test_tuned_nystrom_on_every_row_is_the_exact_fit_at_its_settings(quick_compile):
+    x, points = R(0).uniform(size=(29, 2)), R(1).uniform(size=(7, 2))
+    y = np.sin(6 * x[:, 0]) + x[:, 1] + 0.2 * R(2).normal(size=29)
+    fit = kernel_ridge(x, y, method="nystrom")
+    exact = kernel_ridge(x, y, kernel=fit.kernel, penalty=fit.penalty)
+    assert_close(fit(points), exact(points), 1e-4)

@@ -157,3 +157,14 @@ def test_columns_far_from_zero_need_an_intercept_or_float64(estimator):
     x = R(0).normal(size=(30, 2)) + 1e9
     with pytest.raises(ValueError, match="fit an intercept, or enable float64"):
         estimator(x, x[:, 0] - x[:, 1], penalty=1e-3, intercept=False)
+
+
+@pytest.mark.parametrize("kind", ["standardised", "walk", "clustered"])
+def test_basis_pursuit_on_degenerate_and_ill_conditioned_designs(kind):
+    x = R(0).lognormal(size=(60, 200)) + 3 * R(1).normal(size=(3, 200))[np.arange(60) % 3]
+    x = {"standardised": (x - x.mean(0)) / x.std(0), "walk": (x - x.mean()).cumsum(1)}.get(kind, x)
+    y = x[:, ::40] @ [2, -1, 1, 0.5, -0.5]
+    parts = optimize.linprog(np.ones(400), A_eq=np.c_[x, -x], b_eq=y).x
+    fit, expected = basis_pursuit(x, y), parts[:200] - parts[200:]
+    assert_close(fit.coef, expected, 1e-5)
+    assert ((fit.coef != 0) == (abs(expected) > 1e-8)).all()

@@ -43,6 +43,7 @@ class _Criterion(eqx.Module):
     problem: Exact
     units: Float[Array, " d"]
     tunes_penalty: bool = eqx.field(static=True)
+    least_penalty: float = eqx.field(static=True)  # its log
 
     def at(self, logs: Float[Array, " p"]) -> Exact:
         problem = self.problem
@@ -71,7 +72,9 @@ class _Criterion(eqx.Module):
         features = nystrom_features(problem.gram, problem.x, w > 0, rank)
         missing = w @ (problem.gram.diagonal(problem.x) - (features**2).sum(1))
         spectrum = RidgeSpectrum.of(features, problem.targets, w, problem.intercept)
-        logs = jnp.asarray(_PENALTIES if self.tunes_penalty else [0.0])
+        logs = jnp.asarray(
+            np.maximum(_PENALTIES, self.least_penalty) if self.tunes_penalty else [0.0]
+        )
         residuals, leverages = jax.vmap(spectrum.deletions)(problem.penalty * jnp.exp(logs))
         scores = self._score(residuals)
         best = _first_best(scores)
@@ -82,7 +85,9 @@ class _Criterion(eqx.Module):
 def choose(problem: Exact, tunes_penalty: bool, n_centres: int | None) -> tuple[Exact, TuneResult]:
     """The problem with its rules replaced by values, for use within `in_float64`."""
     (d, n), n_rules = problem.x.shape, len(rules_in(problem.gram.kernel))
-    criterion = _Criterion(problem, jnp.ones(d), tunes_penalty)
+    # Nystrom's normal equations square the kernel, so they cannot resolve the smallest penalties.
+    least = math.log(1e-6 * math.sqrt(n_centres / n)) if n_centres else float(_PENALTIES[-1])
+    criterion = _Criterion(problem, jnp.ones(d), tunes_penalty, least)
     size = n if n <= _EXACT_UP_TO else _DESCENT_ROWS
     few = criterion.on_rows(size).problem
     criterion = dataclasses.replace(criterion, units=_spreads(few.x, few.w > 0))
@@ -101,7 +106,7 @@ def choose(problem: Exact, tunes_penalty: bool, n_centres: int | None) -> tuple[
     scanned = lax.map(lambda logs: many.assess(logs, rank), grid)
     start = _Assessment(*(field[_first_best(scanned.score)] for field in scanned))
 
-    ends = _PENALTIES[[-1, 0]] * tunes_penalty
+    ends = np.array([least, _PENALTIES[0]]) * tunes_penalty
     low = jnp.append(jnp.full(n_rules * d, finest - 4), ends[0])
     high = jnp.append(jnp.full(n_rules * d, widest + 5), ends[1])
     approximate = n > min(size, n_centres or n)
