@@ -41,11 +41,13 @@ def least_l1(
     kept = values > 2 * rounding * len(x) ** 0.5
     target = safe.divide(right @ y, values * kept)
     theta, gap = _interior_point(left * kept, target, costs)
-    converged = gap <= _CONVERGED * (costs @ jnp.abs(theta) + _FREE)
+    bound = costs @ jnp.abs(theta) - gap
 
     condition = values[0] / values.min(initial=1, where=kept)
     noise = jnp.minimum(8 * rounding * condition * x.shape[1] ** 0.5, 1e-3)
     theta = _without_noise(x, y, theta, jnp.maximum(noise, 1e-9), 8 * rounding)
+    gap = jnp.maximum(costs @ jnp.abs(theta) - bound, 0)
+    converged = gap <= _CONVERGED * (bound + gap + _FREE)
     coef, residual = safe.divide(theta * size, lengths), safe.norm(y - theta @ x, 0)
     return LeastL1(coef + 0 * residual, gap * least * size, converged, residual)
 
