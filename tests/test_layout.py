@@ -22,6 +22,6 @@ def imported_parts(path):
 )
 def test_a_part_imports_only_from_those_before_it(part):
     order = ORDER.split()
-    allowed = set(order[: order.index(part) + 1]) - {"plot"}
+    allowed = set(order[: order.index(part)]) - {"plot"} | {part}
     for path in [*PACKAGE.glob(f"{part}.py"), *PACKAGE.glob(f"{part}/**/*.py")]:
         assert set(imported_parts(path)) <= allowed, path
