@@ -12,7 +12,8 @@ from jaxnp._bandwidth.rows import Rows, extremes, usable
 from jaxnp._bandwidth.search import Rule
 from jaxnp._bandwidth.summary import summarise
 from jaxnp._inputs import Origin, Sample
-from jaxnp._numerics.staging import compiled, is_traced, repair_if
+from jaxnp._numerics.branching import repair_if
+from jaxnp._numerics.staging import compiled, is_traced
 from jaxnp.kernels._product import except_categories, gaussian_equivalent
 from jaxnp.tuning import TuneResult, warn_unless_converged
 

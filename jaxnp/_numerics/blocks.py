@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax.ad_checkpoint import checkpoint_name
 from jaxtyping import Array, Bool, Int
 
-from jaxnp._numerics.staging import repair_if
+from jaxnp._numerics.branching import repair_if
 
 _FAN_OUT = 128
 SHARED = "shared_by_batch"

@@ -14,7 +14,7 @@ from jax import lax
 from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int, Key, UInt32, UInt64
 
-from jaxnp._numerics.staging import stored
+from jaxnp._numerics.branching import stored
 
 _WIDE = np.uint64
 _GOLDEN = 0x9E3779B97F4A7C15

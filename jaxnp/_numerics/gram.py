@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
-from jaxnp._numerics.staging import repair_if
+from jaxnp._numerics.branching import repair_if
 
 # A combination of unit vectors whose squared length, over its coefficients', is below this is 0.
 _NULL = 1e-12

@@ -1,4 +1,4 @@
-"""Compiling, and branching in a way that suits both eager and traced calls."""
+"""Compiling, and telling eager calls from traced ones."""
 
 import functools
 from collections.abc import Callable
@@ -6,13 +6,9 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
 
 import equinox as eqx
 import jax
-import jax.numpy as jnp
-import numpy as np
 from jax.core import Tracer
-from jax.custom_derivatives import SymbolicZero
 from jax.extend.core import get_opaque_trace_state
 from jax.sharding import PartitionSpec, auto_axes, get_abstract_mesh, use_abstract_mesh
-from jaxtyping import Array, Bool
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -43,17 +39,6 @@ def is_traced(*trees: Any) -> bool:
 def is_eager() -> bool:
     """Whether no JAX transformation is under way, so that every result can be read."""
     return get_opaque_trace_state() == _NO_TRANSFORMATION
-
-
-@jax.custom_jvp
-def is_differentiated(arrays: Any) -> Bool[Array, ""]:
-    """Whether a derivative in any of the arrays is being taken, even from outside a `jit`."""
-    return jnp.asarray(False)
-
-
-@is_differentiated.defjvp
-def _(primals: Any, tangents: Any) -> Any:
-    return jnp.asarray(True), np.zeros((), jax.dtypes.float0)
 
 
 def compiled(*static: str, repeats: bool = False) -> Callable[[Callable[P, T]], Callable[P, T]]:
@@ -109,54 +94,3 @@ def _placed_automatically(function: Callable[..., T], args: Any, kwargs: Any) ->
 
     with use_abstract_mesh(mesh):
         return cast(T, auto_axes(call, out_sharding=PartitionSpec())(arrays))
-
-
-@jax.custom_batching.custom_vmap
-def _anywhere_in_batch(flag: Bool[Array, ""]) -> Bool[Array, ""]:
-    return flag
-
-
-@_anywhere_in_batch.def_vmap
-def _(size: int, batched: Any, flag: Bool[Array, " batch"]) -> tuple[Bool[Array, ""], bool]:
-    return _anywhere_in_batch(jnp.any(flag)), False
-
-
-def repair_if(needed: Bool[Array, ""], repair: Callable[[T], T], value: T) -> T:
-    """`repair(value)` if `needed`, else `value`, without paying for a repair nobody needs.
-
-    An eager call does not even compile an unneeded repair. Under `vmap` the whole batch is
-    repaired if one member needs it, so `repair` must leave a sound value as it is.
-    """
-    if not is_traced(needed):
-        return repair(value) if needed else value
-    return jax.lax.cond(_anywhere_in_batch(needed), repair, lambda kept: kept, value)
-
-
-def either(needed: Bool[Array, ""], safe: Callable[[], T], quick: Callable[[], T]) -> T:
-    """`safe()` if `needed`, else `quick()`. Under `vmap`, one member decides it for the batch."""
-    return jax.lax.cond(_anywhere_in_batch(needed), safe, quick)
-
-
-def stored(array: Array) -> Array:
-    """An array that is computed into memory before a gather or a broadcast reads it.
-
-    On a CPU, XLA would compute each entry where it is read, without vector instructions, and it
-    ignores `optimization_barrier`. It cannot fuse across a branch, even one that is never taken.
-    """
-    if jax.default_backend() != "cpu":
-        return array
-    first = jax.lax.stop_gradient(array.ravel()[0]).astype(np.float32)
-    return repair_if(jnp.floor(first / 2) > first / 2, lambda array: array + array, array)
-
-
-def jvp_of_changed(function: Callable[[Any], T], primal: Any, tangent: Any) -> T:
-    """The tangent of `function`, spending nothing on leaves whose tangent is a symbolic zero."""
-    leaves, structure = jax.tree.flatten(primal)
-    changes = structure.flatten_up_to(tangent)
-    changed = [i for i, change in enumerate(changes) if not isinstance(change, SymbolicZero)]
-
-    def of_changed(*values: Any) -> T:
-        new = dict(zip(changed, values, strict=True))
-        return function(structure.unflatten([new.get(i, old) for i, old in enumerate(leaves)]))
-
-    return jax.jvp(of_changed, [leaves[i] for i in changed], [changes[i] for i in changed])[1]

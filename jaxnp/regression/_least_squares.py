@@ -16,8 +16,8 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxnp._derivatives import Orders
 from jaxnp._numerics import safe
 from jaxnp._numerics.blocks import keep
-from jaxnp._numerics.staging import jvp_of_changed
 from jaxnp._numerics.sums.exact import Neighbours, dot, row_sums
+from jaxnp._numerics.tangents import jvp_of_changed
 from jaxnp.kernels._product import Kernels, continuous, split_product
 
 _SEPARATE_SUMS_UP_TO = 6

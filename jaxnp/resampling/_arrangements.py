@@ -11,7 +11,8 @@ from jaxtyping import Array, Int
 
 from jaxnp import _inputs
 from jaxnp._numerics import draws
-from jaxnp._numerics.staging import compiled, stored
+from jaxnp._numerics.branching import stored
+from jaxnp._numerics.staging import compiled
 from jaxnp.resampling._rows import take_rows
 from jaxnp.resampling._schemes import Arrays, Resample, Scheme
 

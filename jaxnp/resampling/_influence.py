@@ -13,7 +13,8 @@ from jaxnp import _inputs
 from jaxnp._inputs import Data
 from jaxnp._numerics import safe
 from jaxnp._numerics.blocks import block_size, map_blocks
-from jaxnp._numerics.staging import compiled, is_traced, repair_if
+from jaxnp._numerics.branching import repair_if
+from jaxnp._numerics.staging import compiled, is_traced
 from jaxnp._printing import summary
 from jaxnp.resampling._columns import to_columns, to_row, to_tree
 from jaxnp.resampling._loop import replicate

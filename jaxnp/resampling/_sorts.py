@@ -15,8 +15,8 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxnp._numerics import order
+from jaxnp._numerics.branching import repair_if
 from jaxnp._numerics.program import ELEMENTWISE, Program, Replacement, Step, Values
-from jaxnp._numerics.staging import repair_if
 from jaxnp.resampling._rows import count_rows, take_rows
 
 # Searching for one order statistic costs about as much as listing this many.

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool
 
-from jaxnp._numerics.staging import stored
+from jaxnp._numerics.branching import stored
 from jaxnp.resampling._schemes import Arrays, Resample, Scheme
 
 

@@ -18,9 +18,10 @@ from jaxtyping import Array, Bool, Float
 
 from jaxnp._inputs import AnyArray
 from jaxnp._numerics import safe
-from jaxnp._numerics.staging import compiled, jvp_of_changed
+from jaxnp._numerics.staging import compiled
 from jaxnp._numerics.sums import tiles
 from jaxnp._numerics.sums.queries import where_finite
+from jaxnp._numerics.tangents import jvp_of_changed
 from jaxnp._numerics.wide import in_float64, in_parts
 from jaxnp.rkhs._base import Columns, Kernel
 from jaxnp.rkhs._gram import Gram

@@ -16,8 +16,9 @@ from jaxtyping import Array, Bool, Float
 from jaxnp import _inputs
 from jaxnp._inputs import Origin, Sample
 from jaxnp._numerics import order, safe
+from jaxnp._numerics.branching import either
 from jaxnp._numerics.picking import rough_middle, spread_rows
-from jaxnp._numerics.staging import compiled, either, is_traced
+from jaxnp._numerics.staging import compiled, is_traced
 from jaxnp._numerics.sums import tiles
 from jaxnp._numerics.wide import cast, in_float64
 from jaxnp.rkhs._base import (

@@ -14,10 +14,10 @@ from jax.scipy.linalg import cho_solve, solve_triangular
 from jaxtyping import Array, Float
 
 from jaxnp._numerics import safe
+from jaxnp._numerics.branching import repair_if
 from jaxnp._numerics.gram import cholesky
 from jaxnp._numerics.krylov import Operator, conjugate_gradients
 from jaxnp._numerics.picking import spread_rows
-from jaxnp._numerics.staging import repair_if
 from jaxnp._numerics.sums import tiles
 from jaxnp.rkhs._base import Columns
 from jaxnp.rkhs._expansion import Solution

@@ -13,7 +13,8 @@ from jaxnp import _inputs
 from jaxnp._inputs import AnyArray, Data
 from jaxnp._numerics import safe
 from jaxnp._numerics.blocks import block_size, map_blocks
-from jaxnp._numerics.staging import compiled, either
+from jaxnp._numerics.branching import either
+from jaxnp._numerics.staging import compiled
 from jaxnp._numerics.wide import in_float64
 from jaxnp._printing import summary
 from jaxnp.sparse._least_l1 import least_l1

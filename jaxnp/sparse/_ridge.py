@@ -17,9 +17,10 @@ from jaxnp._inputs import AnyArray, Data
 from jaxnp._leakage import refuse_copied_rows
 from jaxnp._numerics import safe
 from jaxnp._numerics.blocks import block_size, map_blocks
+from jaxnp._numerics.branching import either
 from jaxnp._numerics.descent import Method, around, descend, differentiable
 from jaxnp._numerics.spectral import RidgeSpectrum
-from jaxnp._numerics.staging import compiled, either, is_traced
+from jaxnp._numerics.staging import compiled, is_traced
 from jaxnp._numerics.wide import in_float64
 from jaxnp._printing import summary
 from jaxnp.sparse._graded import Axes, is_graded

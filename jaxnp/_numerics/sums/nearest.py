@@ -7,10 +7,11 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxnp._numerics.blocks import block_size, repair_where
+from jaxnp._numerics.branching import repair_if
 from jaxnp._numerics.order import argsort, run_numbers
 from jaxnp._numerics.scatter import scatter_sum, side_by_side, window
-from jaxnp._numerics.staging import is_differentiated, repair_if
 from jaxnp._numerics.sums.exact import Neighbours, Source, Visit
+from jaxnp._numerics.tangents import is_differentiated
 
 _REACH = 96
 _WORTH_A_SORT = 16

@@ -18,9 +18,9 @@ from jaxtyping import Array, Float, Int
 from jaxnp._numerics.blocks import block_size, map_blocks
 from jaxnp._numerics.order import argsort
 from jaxnp._numerics.safe import divide
-from jaxnp._numerics.staging import is_differentiated
 from jaxnp._numerics.sums.exact import Neighbours, Source, Visit
 from jaxnp._numerics.sums.lattice import lagrange_shares, nodes_in_cell
+from jaxnp._numerics.tangents import is_differentiated
 
 _FAN = 8
 

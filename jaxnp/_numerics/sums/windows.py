@@ -10,9 +10,9 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxnp._numerics.blocks import block_size, map_blocks, repair_where
+from jaxnp._numerics.branching import repair_if
 from jaxnp._numerics.order import argsort, run_numbers
 from jaxnp._numerics.scatter import scatter_sum, window
-from jaxnp._numerics.staging import repair_if
 from jaxnp._numerics.sums.exact import Neighbours, Source, Visit
 from jaxnp._numerics.sums.lattice import Lattice, first_cell, locate, node_values, spread
 

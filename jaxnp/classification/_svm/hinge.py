@@ -9,7 +9,7 @@ from jax import lax
 from jaxtyping import Array, Bool
 
 from jaxnp._numerics import quadratic, safe
-from jaxnp._numerics.staging import repair_if
+from jaxnp._numerics.branching import repair_if
 from jaxnp.classification._svm.problem import Binary, Found, Vector
 
 _BLOCK, _EXACT_BLOCK = 1024, 256

@@ -9,8 +9,8 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxnp._bandwidth.rows import Rows, merge, usable
 from jaxnp._inputs import Sample
 from jaxnp._numerics import safe
+from jaxnp._numerics.branching import repair_if
 from jaxnp._numerics.gram import orthonormalise, product
-from jaxnp._numerics.staging import repair_if
 from jaxnp.regression._series.moments import Moments, moments
 from jaxnp.regression._series.solver import LEAST_FREEDOM, shifts_with_y
 from jaxnp.regression._series.terms import Terms

@@ -19,8 +19,9 @@ from jaxnp._inputs import AnyArray, Data, Origin, Sample
 from jaxnp._inputs.responses import regression_sample
 from jaxnp._leakage import refuse_copied_rows
 from jaxnp._numerics.blocks import block_size, map_blocks
+from jaxnp._numerics.branching import repair_if
 from jaxnp._numerics.gram import product
-from jaxnp._numerics.staging import compiled, is_traced, repair_if
+from jaxnp._numerics.staging import compiled, is_traced
 from jaxnp._numerics.sums.queries import where_finite
 from jaxnp._printing import summary
 from jaxnp.density._support import Support, contains, support_of

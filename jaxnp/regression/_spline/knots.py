@@ -12,7 +12,8 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxnp._bandwidth.rows import extremes
 from jaxnp._inputs import Sample
 from jaxnp._numerics import order, spline
-from jaxnp._numerics.staging import compiled, repair_if
+from jaxnp._numerics.branching import repair_if
+from jaxnp._numerics.staging import compiled
 
 _UNDETERMINED = 1e40
 

@@ -20,9 +20,10 @@ from jaxnp._bandwidth.rows import Rows, merge
 from jaxnp._bandwidth.search import near_an_end
 from jaxnp._numerics import safe, spline
 from jaxnp._numerics.blocks import block_size, map_blocks
+from jaxnp._numerics.branching import repair_if
 from jaxnp._numerics.descent import Method, Minimum, Objective, around, descend, differentiable
 from jaxnp._numerics.gram import product
-from jaxnp._numerics.staging import compiled, repair_if
+from jaxnp._numerics.staging import compiled
 from jaxnp.regression._spline.knots import SortedRows
 from jaxnp.regression._spline.spectrum import WIDEST_RANGE, Spectrum
 from jaxnp.tuning import TuneResult

@@ -9,7 +9,8 @@ from jaxtyping import Array, Float, Int, Key
 from jaxnp import _inputs
 from jaxnp._inputs import AnyArray, Data
 from jaxnp._numerics import draws
-from jaxnp._numerics.staging import compiled, is_traced, stored
+from jaxnp._numerics.branching import stored
+from jaxnp._numerics.staging import compiled, is_traced
 from jaxnp.resampling._rows import take_rows
 from jaxnp.resampling._schemes.base import Arrays, Scheme
 from jaxnp.resampling._schemes.block_length import KINDS, best_length

@@ -8,8 +8,9 @@ from jaxtyping import Array, Float, Int, Key
 from jaxnp import _inputs
 from jaxnp._inputs import Data, Groups
 from jaxnp._numerics import draws
+from jaxnp._numerics.branching import stored
 from jaxnp._numerics.order import argsort
-from jaxnp._numerics.staging import compiled, is_traced, stored
+from jaxnp._numerics.staging import compiled, is_traced
 from jaxnp.resampling._rows import count_rows, take_rows
 from jaxnp.resampling._schemes.base import Arrays, Resample, Scheme
 

@@ -12,8 +12,9 @@ from jaxtyping import Array, Float, Key
 from jaxnp import _inputs
 from jaxnp._inputs import Data
 from jaxnp._numerics import draws
+from jaxnp._numerics.branching import stored
 from jaxnp._numerics.program import Program, trace
-from jaxnp._numerics.staging import compiled, stored
+from jaxnp._numerics.staging import compiled
 from jaxnp.resampling._rows import take_rows
 from jaxnp.resampling._schemes.base import Arrays, Resample, Scheme
 from jaxnp.resampling._schemes.plain import uniform_rows

@@ -17,7 +17,8 @@ from jaxnp._inputs import AnyArray, Data
 from jaxnp._numerics import safe
 from jaxnp._numerics.blocks import block_size, map_blocks, shared_by_batch
 from jaxnp._numerics.krylov import solve_symmetric
-from jaxnp._numerics.staging import is_eager, jvp_of_changed
+from jaxnp._numerics.staging import is_eager
+from jaxnp._numerics.tangents import jvp_of_changed
 from jaxnp._numerics.wide import in_float64
 from jaxnp.sparse._lasso.batch import Batch
 from jaxnp.sparse._lasso.homotopy import MOST_COLUMNS

@@ -9,7 +9,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float
 
 from jaxnp._numerics import safe
-from jaxnp._numerics.staging import jvp_of_changed
+from jaxnp._numerics.tangents import jvp_of_changed
 from jaxnp.sparse._lasso.problem import Coefficients, Problem, differentiable
 
 _LEAST_SHARE = 1e-10  # of the largest useful penalty; it stands for 0

@@ -10,8 +10,8 @@ from jaxtyping import Array, Float
 
 from jaxnp._numerics import safe
 from jaxnp._numerics.blocks import shared_by_batch
+from jaxnp._numerics.branching import repair_if
 from jaxnp._numerics.moments import lower_blocks, panels, sum_over_rows, symmetric
-from jaxnp._numerics.staging import repair_if
 from jaxnp._numerics.wide import in_float64
 from jaxnp.sparse._lasso import homotopy, newton, proximal
 from jaxnp.sparse._lasso.batch import Batch, Solved
