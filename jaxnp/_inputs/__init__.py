@@ -26,15 +26,8 @@ from jaxnp._inputs.options import (
     support,
 )
 from jaxnp._inputs.origin import Origin
-from jaxnp._inputs.samples import (
-    Sample,
-    rows,
-    sample,
-    sorted_sample,
-    two_samples,
-    uncentred,
-    uncentred_parts,
-)
+from jaxnp._inputs.raw import rows, uncentred, uncentred_parts
+from jaxnp._inputs.samples import Sample, sample, sorted_sample, two_samples
 
 __all__ = [
     "AnyArray",

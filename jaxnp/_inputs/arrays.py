@@ -162,3 +162,9 @@ def to_device(tree: Any) -> Any:
 @jax.jit
 def _identity(arrays: list[Any]) -> list[Any]:
     return arrays
+
+
+def single(value: Any, name: str) -> Any:
+    if value.ndim:
+        raise ValueError(f"{name} must be one number; jax.vmap handles several.")
+    return value

@@ -10,7 +10,7 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Array, Float, Int
 
-from jaxnp._inputs.arrays import AnyArray, Data, as_array, float_dtype, reject, time_type
+from jaxnp._inputs.arrays import AnyArray, Data, as_array, float_dtype, reject, single, time_type
 from jaxnp._inputs.origin import Origin
 from jaxnp._numerics.devices import ONE_DEVICE, Devices
 from jaxnp._numerics.staging import is_traced
@@ -125,10 +125,7 @@ def flag(value: Any, name: str) -> bool:
 
 def confidence_level(value: Data) -> Float[AnyArray, ""]:
     """One level in (0, 1)."""
-    level = probability(value, "confidence_level")
-    if level.ndim:
-        raise ValueError("confidence_level must be one number; jax.vmap handles several.")
-    return level
+    return single(probability(value, "confidence_level"), "confidence_level")
 
 
 def positive_number(value: Data, name: str, *, or_zero: bool = False) -> Float[AnyArray, ""]:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -11,8 +11,10 @@ import numpy as np
 import scipy.special
 from jax import lax
 
-from jaxnp._numerics.staging import compiled
-from jaxnp._numerics.wide import in_float64
+from jaxnp._numerics.staging import compiled, is_traced
+from jaxnp._numerics.wide import cast, in_float64
+
+T = TypeVar("T")
 
 
 class Namespace(NamedTuple):
@@ -69,3 +71,22 @@ def run(formula: Callable[..., Any], *arrays: Any, **options: Any) -> Any:
 @compiled("formula", "options")
 def _on_device(formula: Callable[..., Any], arrays: tuple[Any, ...], options: Any) -> Any:
     return in_float64(functools.partial(formula, DEVICE, **dict(options)), *arrays)
+
+
+def namespace(*arrays: Any) -> Namespace:
+    return DEVICE if is_traced(arrays) else HOST
+
+
+def held(value: Any) -> Any:
+    """A choice that derivatives treat as fixed."""
+    return jax.lax.stop_gradient(value) if is_traced(value) else value
+
+
+def precisely(formula: Callable[..., T], *arrays: Any) -> T:
+    """Like `run`, for a formula that may be a closure: it is not compiled by itself.
+
+    Only traced arrays take it off the host.
+    """
+    if is_traced(arrays):
+        return in_float64(lambda: formula(DEVICE, *cast(arrays, np.float64)))
+    return formula(HOST, *arrays)

@@ -6,8 +6,8 @@ import numpy as np
 
 from jaxnp import _inputs
 from jaxnp._inputs import AnyArray, Data
+from jaxnp._inputs.statistics import family, level_of, p_values, sound
 from jaxnp._numerics.namespace import HOST, Namespace, run
-from jaxnp.multitest._arguments import family, level_of, p_values, sound
 
 _METHODS = "bonferroni", "holm", "hochberg", "bh", "by", "storey"
 

@@ -9,12 +9,12 @@ from jax import lax
 
 from jaxnp import _inputs
 from jaxnp._inputs import AnyArray, Data
+from jaxnp._inputs.statistics import family, level_of, numbers, p_values, sound
 from jaxnp._numerics.namespace import HOST, Namespace, run
 from jaxnp._numerics.staging import is_traced
 from jaxnp._printing import summary
 from jaxnp.multitest import _tails as tails
 from jaxnp.multitest._adjust import adjusted
-from jaxnp.multitest._arguments import family, level_of, numbers, p_values, sound
 from jaxnp.resampling._intervals import ALTERNATIVES
 
 _NEWTON_STEPS = 40

@@ -13,13 +13,13 @@ from jaxtyping import Array, Float, Key
 from jaxnp import _inputs
 from jaxnp._inputs import AnyArray, Data
 from jaxnp._inputs.arrays import reject
+from jaxnp._inputs.comparison import comparable_samples
+from jaxnp._inputs.statistics import level_of, numbers, sound
 from jaxnp._numerics import order
 from jaxnp._numerics.blocks import block_size
 from jaxnp._numerics.namespace import DEVICE, HOST, Namespace, run
 from jaxnp._numerics.staging import compiled, is_traced
-from jaxnp.multitest._arguments import level_of, numbers, sound
 from jaxnp.multitest._global import TestResult
-from jaxnp.multitest._samples import two_samples
 from jaxnp.resampling._loop import replicate
 
 _MOST_CELLS = 10**8  # of the lattice of two samples
@@ -50,7 +50,7 @@ def ks_test(x: Data, cdf: Any) -> TestResult:
         )
     cdf = cdf.cdf if callable(getattr(cdf, "cdf", None)) else cdf
     if not callable(cdf):
-        a, b = two_samples(x, cdf, ("x", "cdf"), infinite=True)
+        a, b = comparable_samples(x, cdf, ("x", "cdf"), infinite=True)
         return TestResult(*run(_two_samples, _column(a), _column(b)))
     sample = _column(numbers(x, "x"))
     levels = _levels(cdf, sample)

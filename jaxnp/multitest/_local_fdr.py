@@ -17,11 +17,11 @@ from jaxnp import _inputs
 from jaxnp._inputs import AnyArray, Data
 from jaxnp._inputs.arrays import reject
 from jaxnp._inputs.samples import checked_weights
+from jaxnp._inputs.statistics import check_resolution, numbers, points_of
 from jaxnp._numerics import order
 from jaxnp._numerics.staging import compiled, is_traced
 from jaxnp._numerics.wide import in_float64, in_parts
 from jaxnp._printing import summary
-from jaxnp.multitest._arguments import check_resolution, numbers, points_of
 from jaxnp.resampling._intervals import ALTERNATIVES
 from jaxnp.tuning import warn_unless_converged
 

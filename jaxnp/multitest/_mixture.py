@@ -7,9 +7,9 @@ import numpy as np
 
 from jaxnp import _inputs
 from jaxnp._inputs import AnyArray, Data
+from jaxnp._inputs.statistics import level_of, points_of
 from jaxnp._numerics.namespace import Namespace, run
 from jaxnp._printing import summary
-from jaxnp.multitest._arguments import level_of, points_of
 from jaxnp.resampling._intervals import ALTERNATIVES
 
 

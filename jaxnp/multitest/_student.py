@@ -5,11 +5,11 @@ from typing import Any
 
 from jaxnp import _inputs
 from jaxnp._inputs import AnyArray, Data
+from jaxnp._inputs.comparison import comparable_samples
 from jaxnp._numerics.namespace import Namespace, run
 from jaxnp._printing import summary
 from jaxnp.multitest import _tails as tails
 from jaxnp.multitest._global import TestResult
-from jaxnp.multitest._samples import two_samples
 from jaxnp.resampling._intervals import ALTERNATIVES
 
 
@@ -49,7 +49,7 @@ def two_sample_t(
 
 
 def two_groups(a: Data, b: Data) -> tuple[AnyArray, AnyArray]:
-    first, second = two_samples(a, b, ("a", "b"), infinite=False)
+    first, second = comparable_samples(a, b, ("a", "b"), infinite=False)
     if min(len(first), len(second)) < 2:
         raise ValueError("a and b must each have at least 2 rows.")
     return first, second

@@ -67,9 +67,8 @@ def permutation_test(
     n_resamples = _inputs.count(n_resamples, "n_resamples", 1)
     alternative = _inputs.choice(alternative, "alternative", ALTERNATIVES)
     run = Runner.of(batch_size, mesh, progress)
-    if isinstance(data, list) and all(getattr(item, "shape", ()) for item in data):
-        data = tuple(data)
-    arrays = _inputs.rows(data, paired=kind != "samples", at_least=2 if kind == "pairings" else 1)
+    fewest = 2 if kind == "pairings" else 1
+    arrays = _inputs.rows(data, paired=kind != "samples", at_least=fewest, listed=True)
     if kind != "pairings" and all(array.size == len(array) for array in arrays):
         arrays = tuple(array.reshape(-1, *arrays[0].shape[1:]) for array in arrays)
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from jaxnp._inputs import Data
+from jaxnp._inputs.numbers import Numbers
 from jaxnp._numerics.namespace import HOST
 from jaxnp.theory._masses import SUM_TOLERANCE, Masses, underflows
-from jaxnp.theory._numbers import Numbers
 
 _MAX_MASSES = 2**22
 

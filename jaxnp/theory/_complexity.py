@@ -12,14 +12,15 @@ from jaxtyping import Array, Float, Key
 
 from jaxnp import _inputs
 from jaxnp._inputs import AnyArray, Data
+from jaxnp._inputs.numbers import Numbers, positive, required
 from jaxnp._numerics import safe
 from jaxnp._numerics.draws import threefry_key
-from jaxnp._numerics.namespace import DEVICE
+from jaxnp._numerics.namespace import DEVICE, held, namespace
 from jaxnp._numerics.program import Traced
 from jaxnp._numerics.staging import compiled
 from jaxnp.resampling._loop import replicate
 from jaxnp.theory._inequalities import entropy
-from jaxnp.theory._numbers import Numbers, held, namespace, narrowed, positive, required, root
+from jaxnp.theory._numbers import narrowed, root
 
 _LOG_REACH, _HALVINGS = math.log(1e4), 10
 _SHARES = np.concatenate([[0], np.geomspace(1e-16, 1, 8192)])

@@ -7,13 +7,13 @@ import jax
 import numpy as np
 
 from jaxnp._inputs import Data
-from jaxnp._numerics.namespace import DEVICE, HOST, Namespace
+from jaxnp._inputs.numbers import Numbers, required, such_that
+from jaxnp._numerics.namespace import DEVICE, HOST, Namespace, held
 from jaxnp._numerics.staging import is_traced
 from jaxnp._numerics.wide import cast, in_float64
 from jaxnp.density import KernelDensity
 from jaxnp.theory._atoms import median
 from jaxnp.theory._masses import SUM_TOLERANCE, Masses
-from jaxnp.theory._numbers import Numbers, held, required, such_that
 from jaxnp.theory._quadrature import Cells, adapted
 
 T = TypeVar("T")

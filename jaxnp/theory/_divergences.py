@@ -7,22 +7,13 @@ from jaxtyping import Array, Float
 
 from jaxnp import _inputs
 from jaxnp._inputs import Data
-from jaxnp._numerics.namespace import Namespace
+from jaxnp._inputs.numbers import Numbers, number, positive, required, such_that
+from jaxnp._numerics.namespace import Namespace, held, namespace, precisely
 from jaxnp.theory import _masses
 from jaxnp.theory._atoms import are_discrete, on_atoms
 from jaxnp.theory._densities import ADVICE, Discretised, by_quadrature, declared_support, is_density
 from jaxnp.theory._masses import Masses, Term, probabilities
-from jaxnp.theory._numbers import (
-    Numbers,
-    held,
-    namespace,
-    narrowed,
-    number,
-    positive,
-    precisely,
-    required,
-    such_that,
-)
+from jaxnp.theory._numbers import narrowed
 
 Law = Any
 """Probabilities along the last axis, a density function, or anything with a `logpdf`."""

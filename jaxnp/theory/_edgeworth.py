@@ -5,7 +5,9 @@ import math
 from jaxtyping import Array, Float
 
 from jaxnp._inputs import Data
-from jaxnp.theory._numbers import namespace, narrowed, number, positive, such_that
+from jaxnp._inputs.numbers import number, positive, such_that
+from jaxnp._numerics.namespace import namespace
+from jaxnp.theory._numbers import narrowed
 
 
 @narrowed

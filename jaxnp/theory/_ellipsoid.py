@@ -8,16 +8,10 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxnp import _inputs
 from jaxnp._inputs import Data
-from jaxnp.theory._numbers import (
-    Numbers,
-    namespace,
-    narrowed,
-    number,
-    positive,
-    root,
-    single,
-    whole,
-)
+from jaxnp._inputs.arrays import single
+from jaxnp._inputs.numbers import Numbers, number, positive, whole
+from jaxnp._numerics.namespace import namespace
+from jaxnp.theory._numbers import narrowed, root
 
 
 class SobolevEllipsoid(eqx.Module):

@@ -10,7 +10,9 @@ from numpy.polynomial import Polynomial
 
 from jaxnp import _inputs
 from jaxnp._inputs import Data
-from jaxnp.theory._numbers import Numbers, namespace, narrowed, number, positive, required, whole
+from jaxnp._inputs.numbers import Numbers, number, positive, required, whole
+from jaxnp._numerics.namespace import namespace
+from jaxnp.theory._numbers import narrowed
 from jaxnp.theory._rates import ROUNDING
 
 MAX_SMOOTHNESS = 6

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from jaxnp._inputs import Data
-from jaxnp._numerics.namespace import Namespace
+from jaxnp._inputs.numbers import Numbers
+from jaxnp._numerics.namespace import Namespace, held, namespace
 from jaxnp._numerics.staging import is_traced
 from jaxnp.theory._inequalities import (
     LowerBound,
@@ -17,7 +18,7 @@ from jaxnp.theory._inequalities import (
 )
 from jaxnp.theory._laws import Samples, summarise
 from jaxnp.theory._metrics import HILBERT, Metric, check_triangle, measured, on_host
-from jaxnp.theory._numbers import Numbers, held, namespace, narrowed
+from jaxnp.theory._numbers import narrowed
 
 MAX_HYPOTHESES = 2**14
 

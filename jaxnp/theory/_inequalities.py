@@ -9,8 +9,10 @@ from jaxtyping import Array, Float
 
 from jaxnp import _inputs
 from jaxnp._inputs import Data
+from jaxnp._inputs.numbers import Numbers, number, such_that
+from jaxnp._numerics.namespace import held, namespace
 from jaxnp._printing import summary
-from jaxnp.theory._numbers import Numbers, held, namespace, narrowed, number, such_that
+from jaxnp.theory._numbers import narrowed
 
 _SCALES = np.geomspace(1e-18, 1e18, 721)
 _ZOOM = np.geomspace(1 / 1.13, 1.13, 241)

@@ -8,20 +8,13 @@ import equinox as eqx
 import numpy as np
 
 from jaxnp._inputs import Data
-from jaxnp._numerics.namespace import Namespace
+from jaxnp._inputs.arrays import single
+from jaxnp._inputs.numbers import Numbers, number, positive, whole
+from jaxnp._numerics.namespace import Namespace, namespace, precisely
 from jaxnp.theory._atoms import are_discrete, on_atoms
 from jaxnp.theory._densities import by_quadrature, is_density
 from jaxnp.theory._masses import Masses, hellinger, kullback_leibler, overlap, probabilities
-from jaxnp.theory._numbers import (
-    Numbers,
-    namespace,
-    number,
-    positive,
-    precisely,
-    root,
-    single,
-    whole,
-)
+from jaxnp.theory._numbers import root
 
 T = TypeVar("T")
 

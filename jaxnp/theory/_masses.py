@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxnp._inputs import Data
-from jaxnp._numerics.namespace import Namespace
-from jaxnp.theory._numbers import Numbers, namespace, number, required, such_that
+from jaxnp._inputs.numbers import Numbers, number, required, such_that
+from jaxnp._numerics.namespace import Namespace, namespace
 
 SUM_TOLERANCE = 1e-4
 

@@ -9,9 +9,10 @@ import numpy as np
 
 from jaxnp import _inputs
 from jaxnp._inputs import Data
+from jaxnp._inputs.numbers import Numbers, number, required
 from jaxnp._numerics import safe
+from jaxnp._numerics.namespace import held
 from jaxnp._numerics.staging import is_traced
-from jaxnp.theory._numbers import Numbers, held, number, required
 
 Metric = str | Callable[[Any, Any], Any]
 """A name, or a function of two arrays that broadcasts them and reduces their last axis."""

@@ -10,11 +10,13 @@ from jaxtyping import Array, Bool, Float
 
 from jaxnp import _inputs
 from jaxnp._inputs import Data
+from jaxnp._inputs.arrays import single
+from jaxnp._inputs.numbers import Numbers, positive
 from jaxnp._numerics.blocks import block_size, map_blocks
+from jaxnp._numerics.namespace import namespace
 from jaxnp._numerics.staging import compiled
 from jaxnp._numerics.wide import cast, in_float64
 from jaxnp.theory._metrics import Metric, measured
-from jaxnp.theory._numbers import Numbers, namespace, positive, single
 
 _ROUNDING = 4  # in units of the last place of the largest coordinate
 

@@ -10,6 +10,8 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jaxnp._inputs import Data
+from jaxnp._inputs.numbers import Numbers, number, positive, whole
+from jaxnp._numerics.namespace import held, namespace, precisely
 from jaxnp._printing import summary
 from jaxnp.theory._families import (
     Bumps,
@@ -22,16 +24,7 @@ from jaxnp.theory._families import (
 )
 from jaxnp.theory._inequalities import assouad_bound, fano_bound, le_cam_bound
 from jaxnp.theory._laws import pinsker
-from jaxnp.theory._numbers import (
-    Numbers,
-    held,
-    namespace,
-    narrowed,
-    number,
-    positive,
-    precisely,
-    whole,
-)
+from jaxnp.theory._numbers import narrowed
 from jaxnp.theory._rates import ROUNDING
 
 _PEAK = math.exp(-1)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxnp._numerics.namespace import Namespace
+from jaxnp._inputs.numbers import Numbers
+from jaxnp._numerics.namespace import Namespace, held
 from jaxnp._numerics.staging import is_traced
-from jaxnp.theory._numbers import Numbers, held
 
 _ROUNDS, _WORST, _SPLIT = 8, 128, 8
 _RIM = 10  # cells in each of the two bands nearest to an end

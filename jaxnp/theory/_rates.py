@@ -6,7 +6,9 @@ from jaxtyping import Array, Float, Int
 
 from jaxnp import _inputs
 from jaxnp._inputs import Data
-from jaxnp.theory._numbers import Numbers, namespace, narrowed, number, positive, whole
+from jaxnp._inputs.numbers import Numbers, number, positive, whole
+from jaxnp._numerics.namespace import namespace
+from jaxnp.theory._numbers import narrowed
 
 ROUNDING = 1e-6
 """A power that is this near a whole number counts as that number."""

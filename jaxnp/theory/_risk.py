@@ -13,13 +13,15 @@ from jaxtyping import Array, Float, Int, Key
 
 from jaxnp import _inputs
 from jaxnp._inputs import Data
+from jaxnp._inputs.numbers import Numbers, number, required, whole
 from jaxnp._numerics.draws import threefry_key
+from jaxnp._numerics.namespace import namespace
 from jaxnp._numerics.program import Traced
 from jaxnp._numerics.staging import compiled, is_traced
 from jaxnp._printing import summary
 from jaxnp.resampling._loop import replicate
 from jaxnp.theory._metrics import NAMED
-from jaxnp.theory._numbers import Numbers, namespace, narrowed, number, required, whole
+from jaxnp.theory._numbers import narrowed
 
 _CLEARANCE = 10  # the least error that is trusted, in units of the last place of the estimate
 

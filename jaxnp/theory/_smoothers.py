@@ -6,13 +6,15 @@ from jaxtyping import Array, Float
 
 from jaxnp._bandwidth.rows import usable
 from jaxnp._inputs import AnyArray, Data, Origin
+from jaxnp._inputs.numbers import Numbers, number, required
 from jaxnp._inputs.responses import further_columns
 from jaxnp._numerics import safe
 from jaxnp._numerics.blocks import block_size, map_blocks
+from jaxnp._numerics.namespace import precisely
 from jaxnp._numerics.staging import compiled
 from jaxnp._printing import summary
 from jaxnp.regression import LinearSmoother, LocalPolynomial
-from jaxnp.theory._numbers import Numbers, narrowed, number, precisely, required
+from jaxnp.theory._numbers import narrowed
 
 
 class SmootherRisk(eqx.Module):

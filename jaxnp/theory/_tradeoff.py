@@ -4,10 +4,12 @@ import equinox as eqx
 from jaxtyping import Array, Float
 
 from jaxnp._inputs import Data
+from jaxnp._inputs.numbers import Numbers, number, positive, required, whole
+from jaxnp._numerics.namespace import namespace
 from jaxnp._printing import summary
 from jaxnp.kernels import Kernel
 from jaxnp.kernels._product import smoothing_kernel
-from jaxnp.theory._numbers import Numbers, namespace, narrowed, number, positive, required, whole
+from jaxnp.theory._numbers import narrowed
 
 
 class Tradeoff(eqx.Module):

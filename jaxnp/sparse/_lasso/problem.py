@@ -14,6 +14,7 @@ from jaxtyping import Array, Bool, Float
 
 from jaxnp import _inputs
 from jaxnp._inputs import AnyArray, Data
+from jaxnp._inputs.arrays import single
 from jaxnp._numerics import safe
 from jaxnp._numerics.blocks import block_size, map_blocks, shared_by_batch
 from jaxnp._numerics.krylov import solve_symmetric
@@ -186,9 +187,7 @@ def lasso_problem(
     tolerance: Data,
 ) -> tuple[Problem, Frame]:
     design, frame = linear_sample(x, y, weights, intercept)
-    l1_ratio = _inputs.probability(l1_ratio, "l1_ratio", closed=True)
-    if l1_ratio.ndim:
-        raise ValueError("l1_ratio must be one number; jax.vmap handles several.")
+    l1_ratio = single(_inputs.probability(l1_ratio, "l1_ratio", closed=True), "l1_ratio")
     if factors is not None:
         factors = _inputs.nonnegative(frame.origin.in_column_order(factors), "penalty_factors")
         if len(factors) != len(design.x):

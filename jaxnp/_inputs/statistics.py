@@ -4,12 +4,10 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import jax.scipy.special
 import numpy as np
 
-from jaxnp import _inputs
-from jaxnp._inputs import AnyArray, Data
-from jaxnp._inputs.arrays import reject
+from jaxnp._inputs.arrays import AnyArray, Data, as_array, float_dtype, reject, single
+from jaxnp._inputs.options import choice, probability
 from jaxnp._numerics.namespace import HOST, Namespace
 from jaxnp._numerics.staging import is_traced
 
@@ -19,24 +17,24 @@ _COARSEST = 1e-4  # rounding error, relative to the range
 
 def numbers(value: Data, name: str, *, omit: bool = False, infinite: bool = True) -> AnyArray:
     """At least one number, as float64 on the host, or as a JAX array if it was one."""
-    array = _inputs.as_array(value, name)
+    array = as_array(value, name)
     if array.dtype.kind in "Mm":
         raise ValueError(f"{name} must hold numbers, not times.")
     if not array.ndim or not array.size:
         raise ValueError(f"{name} must be an array of numbers, not of shape {array.shape}.")
     if is_traced(array):
-        return array.astype(_inputs.float_dtype())
+        return array.astype(float_dtype())
     array = array.astype(np.float64, copy=False)
     if not omit:
         reject(np.isnan(array), name, "missing", "leave them out")
     if not infinite:
         reject(np.isinf(array), name, "infinite", "leave them out")
-    return jnp.asarray(value, _inputs.float_dtype()) if isinstance(value, jax.Array) else array
+    return jnp.asarray(value, float_dtype()) if isinstance(value, jax.Array) else array
 
 
 def points_of(value: Data) -> AnyArray:
     """`numbers` of any shape, or none at all."""
-    array = _inputs.as_array(value, "points")
+    array = as_array(value, "points")
     return numbers(array.ravel(), "points").reshape(array.shape) if array.size else array
 
 
@@ -49,27 +47,24 @@ def check_resolution(values: AnyArray, name: str, remedy: str) -> None:
     """Refuse to narrow finite columns on the host whose variation would be rounded away."""
     if isinstance(values, np.ndarray) and values.size:
         with np.errstate(over="ignore"):
-            error = np.abs(values.astype(_inputs.float_dtype()) - values).max(0)
+            error = np.abs(values.astype(float_dtype()) - values).max(0)
         spread = np.ptp(values, axis=0)
         if ((spread > 0) & (error > _COARSEST * spread)).any():
             raise ValueError(
-                f"{name} varies too little for its size to be held in {_inputs.float_dtype()}; "
+                f"{name} varies too little for its size to be held in {float_dtype()}; "
                 f"subtract its offset, or {remedy}."
             )
 
 
 def p_values(value: Data, nan_policy: str) -> tuple[AnyArray, bool]:
     """Checked p-values, and whether to leave out missing ones."""
-    omit = _inputs.choice(nan_policy, "nan_policy", ("raise", "omit")) == "omit"
+    omit = choice(nan_policy, "nan_policy", ("raise", "omit")) == "omit"
     p = numbers(value, "p", omit=True)
     if not is_traced(p) and not 0 <= p.min() <= p.max() <= 1:
         host = np.asarray(p)
-        reject(
-            np.isnan(host) & (not omit), "p", "missing", 'pass nan_policy="omit" to leave them out'
-        )
-        reject(
-            np.abs(host - 0.5) > 0.5 + _ROUNDING, "p", "out-of-range", "each must be from 0 to 1"
-        )
+        missing, outside = np.isnan(host) & (not omit), np.abs(host - 0.5) > 0.5 + _ROUNDING
+        reject(missing, "p", "missing", 'pass nan_policy="omit" to leave them out')
+        reject(outside, "p", "out-of-range", "each must be from 0 to 1")
         p = p.clip(0, 1)
     return p, omit
 
@@ -79,16 +74,13 @@ def sound(ns: Namespace, p: Any, omit: bool) -> Any:
     if ns is HOST:
         return p
     bad = (jnp.abs(p - 0.5) > 0.5 + _ROUNDING) | (jnp.isnan(p) & (not omit))
-    return jnp.where(
-        bad.any(-1, keepdims=True), jnp.nan, jnp.where(p < 0, 0, jnp.where(p > 1, 1, p))
-    )
+    clipped = jnp.where(p < 0, 0, jnp.where(p > 1, 1, p))
+    return jnp.where(bad.any(-1, keepdims=True), jnp.nan, clipped)
 
 
 def level_of(value: Data, name: str = "level", *, closed: bool = False) -> Any:
     """One level in (0, 1), with all its digits unless it is a JAX array."""
     if isinstance(value, str):
         raise ValueError(f"{name} must be a number, not {value!r}; pass a method as method=.")
-    checked = _inputs.probability(value, name, closed=closed)
-    if checked.ndim:
-        raise ValueError(f"{name} must be one number; jax.vmap handles several.")
+    checked = single(probability(value, name, closed=closed), name)
     return checked if is_traced(checked) else np.float64(value)

@@ -4,18 +4,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxnp import _inputs
-from jaxnp._inputs import AnyArray, Data
-from jaxnp._inputs.arrays import reject
-from jaxnp.multitest._arguments import check_resolution, numbers
+from jaxnp._inputs.arrays import AnyArray, Data, as_array, reject
+from jaxnp._inputs.statistics import check_resolution, numbers
 
 
-def two_samples(
+def comparable_samples(
     a: Data, b: Data, names: tuple[str, str], *, infinite: bool
 ) -> tuple[AnyArray, AnyArray]:
     """Samples of the same columns, perhaps both shifted. JAX integers stay integers."""
     given = a, _in_order_of(a, b, names)
-    arrays = [_inputs.as_array(value, name) for value, name in zip(given, names, strict=True)]
+    arrays = [as_array(value, name) for value, name in zip(given, names, strict=True)]
     if {array.shape[1:] for array in arrays} == {(), (1,)}:
         arrays = [array.ravel() for array in arrays]
     if arrays[0].shape[1:] != arrays[1].shape[1:] or arrays[0].ndim > 2:
