@@ -13,7 +13,7 @@ from jaxnp._bandwidth.isolation import without_isolated
 from jaxnp._bandwidth.pairs import AllPairs, Pairs
 from jaxnp._bandwidth.summary import Summary
 from jaxnp._numerics.blocks import block_size, map_blocks
-from jaxnp._numerics.descent import Method, Minimum, minimise
+from jaxnp._numerics.descent import Method, Minimum, minimise, near_an_end
 from jaxnp.kernels._product import (
     Kernels,
     all_gaussian,
@@ -183,10 +183,6 @@ class CrossValidation(Rule):
             past_slide = jnp.cumsum(jnp.diff(scores, prepend=scores[0]) < 0) > 0
             scores = jnp.where(past_slide | ~past_slide.any(), scores, jnp.inf)
         return len(scores) - 1 - jnp.argmin(scores[::-1])
-
-
-def near_an_end(log_h: Array, low: Array, high: Array) -> Bool[Array, " d"]:
-    return (log_h < low + 1e-4) | (log_h > high - 1e-4)
 
 
 class _MeanLoss(eqx.Module):

@@ -8,10 +8,11 @@ from jaxtyping import Array, Bool, Float
 
 from jaxnp._bandwidth import reduction
 from jaxnp._bandwidth.pairs import pairs_of
-from jaxnp._bandwidth.rows import Rows, extremes, usable
+from jaxnp._bandwidth.rows import Rows
 from jaxnp._bandwidth.search import Rule
 from jaxnp._bandwidth.summary import summarise
 from jaxnp._inputs import Origin, Sample
+from jaxnp._inputs.weighting import extremes, usable
 from jaxnp._numerics.branching import repair_if
 from jaxnp._numerics.staging import compiled, is_traced
 from jaxnp.kernels._product import except_categories, gaussian_equivalent

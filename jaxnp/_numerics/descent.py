@@ -214,3 +214,8 @@ def _first_order(
     zero = jnp.zeros((), start.dtype)
     carry = Minimum(start, zero, zero, jnp.asarray(False)), start, optimizer.init(start), zero, 0
     return lax.while_loop(unfinished, iterate, carry)[0]
+
+
+def near_an_end(logs: Array, low: Array, high: Array) -> Bool[Array, " p"]:
+    """Which coordinates of a search on the log scale ended at a bound."""
+    return (logs < low + 1e-4) | (logs > high - 1e-4)

@@ -12,13 +12,12 @@ from jaxtyping import Array, Bool, Float
 
 from jaxnp import _inputs
 from jaxnp._bandwidth.fit import kernel_sample
-from jaxnp._bandwidth.rows import usable
-from jaxnp._bandwidth.search import near_an_end
 from jaxnp._inputs import AnyArray, Data, Origin, Sample
 from jaxnp._inputs.classes import Classes, indicators
+from jaxnp._inputs.weighting import usable
 from jaxnp._leakage import refuse_copied_rows
 from jaxnp._numerics import safe
-from jaxnp._numerics.descent import Method, around, minimise
+from jaxnp._numerics.descent import Method, around, minimise, near_an_end
 from jaxnp._numerics.picking import spread_rows
 from jaxnp._numerics.staging import compiled
 from jaxnp._printing import summary

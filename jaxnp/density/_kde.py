@@ -12,9 +12,9 @@ from jaxtyping import Array, Float, Key
 
 from jaxnp import _inputs
 from jaxnp._bandwidth.fit import KernelFit, bandwidth_fields, kernel_sample
-from jaxnp._bandwidth.rows import total_weight, usable
 from jaxnp._derivatives import Derivative, Partials, partials
 from jaxnp._inputs import AnyArray, Data
+from jaxnp._inputs.weighting import total_weight, usable
 from jaxnp._leakage import refuse_copied_rows
 from jaxnp._numerics import safe
 from jaxnp._numerics.staging import compiled, is_traced

@@ -9,9 +9,9 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxnp._bandwidth.rows import usable
 from jaxnp._derivatives import Derivative, Partials, partials
 from jaxnp._inputs import AnyArray, Data, Origin, Sample
+from jaxnp._inputs.weighting import usable
 from jaxnp._leakage import refuse_copied_rows
 from jaxnp._numerics import safe
 from jaxnp._numerics.staging import compiled

@@ -12,10 +12,10 @@ from jaxtyping import Array, Float
 
 from jaxnp import _inputs
 from jaxnp._bandwidth.fit import KernelFit, bandwidth_fields, kernel_sample
-from jaxnp._bandwidth.rows import extremes, usable
 from jaxnp._derivatives import Derivative, Partials, partials
 from jaxnp._inputs import AnyArray, Data, Origin
 from jaxnp._inputs.responses import response
+from jaxnp._inputs.weighting import extremes, usable
 from jaxnp._numerics.sums.exact import Neighbours
 from jaxnp._numerics.sums.queries import where_finite
 from jaxnp._printing import summary

@@ -9,8 +9,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
-from jaxnp._bandwidth.rows import extremes, total_weight
 from jaxnp._inputs import Sample
+from jaxnp._inputs.weighting import extremes, total_weight
 from jaxnp._numerics.blocks import block_size, from_blocks, repair_where, to_blocks
 from jaxnp._numerics.sums import grid, nearest, tree, windows
 from jaxnp._numerics.sums.exact import Neighbours, Source, all_rows

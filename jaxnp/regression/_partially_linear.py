@@ -9,10 +9,10 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
-from jaxnp._bandwidth.rows import usable
 from jaxnp._derivatives import Derivative
 from jaxnp._inputs import AnyArray, Data, Origin, Sample
 from jaxnp._inputs.responses import further_columns, regression_sample
+from jaxnp._inputs.weighting import usable
 from jaxnp._numerics import safe
 from jaxnp._numerics.staging import compiled, is_traced
 from jaxnp._printing import summary

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxnp._bandwidth.rows import usable
 from jaxnp._derivatives import Partials
+from jaxnp._inputs.weighting import usable
 from jaxnp._numerics import safe
 from jaxnp._numerics.sums.exact import Neighbours, Source, dot
 from jaxnp.density import KernelDensity

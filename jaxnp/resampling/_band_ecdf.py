@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxnp._bandwidth.rows import usable
+from jaxnp._inputs.weighting import usable
 from jaxnp._numerics import safe
 from jaxnp._numerics.order import argsort
 from jaxnp.density import ECDF

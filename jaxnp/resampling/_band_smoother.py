@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxnp._bandwidth.rows import usable
 from jaxnp._derivatives import Partials
+from jaxnp._inputs.weighting import usable
 from jaxnp._numerics import safe
 from jaxnp._numerics.sums.exact import dot
 from jaxnp.regression import LinearSmoother

@@ -12,13 +12,12 @@ from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Bool, Float
 
 from jaxnp import _inputs
-from jaxnp._bandwidth.search import near_an_end
 from jaxnp._inputs import AnyArray, Data
 from jaxnp._leakage import refuse_copied_rows
 from jaxnp._numerics import safe
 from jaxnp._numerics.blocks import block_size, map_blocks
 from jaxnp._numerics.branching import either
-from jaxnp._numerics.descent import Method, around, descend, differentiable
+from jaxnp._numerics.descent import Method, around, descend, differentiable, near_an_end
 from jaxnp._numerics.spectral import RidgeSpectrum
 from jaxnp._numerics.staging import compiled, is_traced
 from jaxnp._numerics.wide import in_float64

@@ -4,10 +4,10 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxnp._bandwidth.rows import usable
 from jaxnp._inputs import AnyArray, Data, Origin
 from jaxnp._inputs.numbers import Numbers, number, required
 from jaxnp._inputs.responses import further_columns
+from jaxnp._inputs.weighting import usable
 from jaxnp._numerics import safe
 from jaxnp._numerics.blocks import block_size, map_blocks
 from jaxnp._numerics.namespace import precisely

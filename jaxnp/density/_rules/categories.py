@@ -10,8 +10,9 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from jaxnp._bandwidth.pairs import Pairs, pairs_of
-from jaxnp._bandwidth.search import Rule, near_an_end
+from jaxnp._bandwidth.search import Rule
 from jaxnp._bandwidth.summary import Summary
+from jaxnp._numerics.descent import near_an_end
 from jaxnp.density._rules.cross_validation import LeastSquares
 from jaxnp.kernels._product import Kernels, continuous, except_categories
 from jaxnp.tuning import TuneResult

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxnp._bandwidth.rows import usable
 from jaxnp._inputs.ordering import OrderedSample
+from jaxnp._inputs.weighting import usable
 from jaxnp._numerics import order
 from jaxnp._numerics.scatter import scatter_sum, side_by_side
 

@@ -12,10 +12,10 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from jaxnp import _inputs
-from jaxnp._bandwidth.rows import usable
 from jaxnp._derivatives import Partials, differentiated
 from jaxnp._inputs import AnyArray, Data, Origin, Sample
 from jaxnp._inputs.responses import regression_sample
+from jaxnp._inputs.weighting import usable
 from jaxnp._leakage import refuse_copied_rows
 from jaxnp._numerics import safe
 from jaxnp._numerics.picking import spread_rows

@@ -15,9 +15,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
-from jaxnp._bandwidth.search import near_an_end
 from jaxnp._numerics import safe
-from jaxnp._numerics.descent import Method, minimise
+from jaxnp._numerics.descent import Method, minimise, near_an_end
 from jaxnp._numerics.picking import spread_rows
 from jaxnp._numerics.spectral import RidgeSpectrum
 from jaxnp.regression._ridge.solvers import Exact

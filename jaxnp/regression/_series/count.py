@@ -6,8 +6,9 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxnp._bandwidth.rows import Rows, merge, usable
+from jaxnp._bandwidth.rows import Rows, merge
 from jaxnp._inputs import Sample
+from jaxnp._inputs.weighting import usable
 from jaxnp._numerics import safe
 from jaxnp._numerics.branching import repair_if
 from jaxnp._numerics.gram import orthonormalise, product

@@ -9,8 +9,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
-from jaxnp._bandwidth.rows import usable
 from jaxnp._inputs import Sample
+from jaxnp._inputs.weighting import usable
 from jaxnp._numerics.gram import product
 from jaxnp.regression._series.bases import harmonics
 from jaxnp.regression._series.terms import Terms

@@ -9,8 +9,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxnp._bandwidth.rows import extremes
 from jaxnp._inputs import Sample
+from jaxnp._inputs.weighting import extremes
 from jaxnp._numerics import order, spline
 from jaxnp._numerics.branching import repair_if
 from jaxnp._numerics.staging import compiled

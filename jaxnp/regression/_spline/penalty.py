@@ -17,11 +17,18 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxnp._bandwidth.rows import Rows, merge
-from jaxnp._bandwidth.search import near_an_end
 from jaxnp._numerics import safe, spline
 from jaxnp._numerics.blocks import block_size, map_blocks
 from jaxnp._numerics.branching import repair_if
-from jaxnp._numerics.descent import Method, Minimum, Objective, around, descend, differentiable
+from jaxnp._numerics.descent import (
+    Method,
+    Minimum,
+    Objective,
+    around,
+    descend,
+    differentiable,
+    near_an_end,
+)
 from jaxnp._numerics.gram import product
 from jaxnp._numerics.staging import compiled
 from jaxnp.regression._spline.knots import SortedRows
