@@ -5,6 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
+from jaxnp._numerics import safe
 from jaxnp.sparse._lasso.penalty import Penalty
 
 
@@ -28,6 +29,11 @@ class Batch(NamedTuple):
             units=self.units[:, columns],
             penalty=Penalty(*(part[:, columns] for part in self.penalty)),
         )
+
+    def weighted_columns(self, x: Float[Array, "p n"]) -> Float[Array, "p+1 n"]:
+        """For a single member: its columns and then y, as plain least squares would take them."""
+        columns = jnp.vstack([x * self.units[:, None], self.y])
+        return (columns - columns @ self.level_shares[:, None]) * safe.sqrt(self.w)
 
     def pull(self, x: Float[Array, "p n"], theta: Float[Array, "b c p"]) -> Float[Array, "b c p"]:
         return self.pull_of(x, self.residuals(x, theta))

@@ -1,5 +1,6 @@
 """The lasso at one penalty, or within one radius."""
 
+from collections.abc import Callable
 from typing import Any
 
 import equinox as eqx
@@ -80,6 +81,7 @@ def lasso(
     problem, frame = lasso_problem(
         x, y, weights, l1_ratio, intercept, standardize, penalty_factors, tolerance
     )
+    core: Callable[..., tuple[Any, ...]]
     if radius is not None:
         radius = checked_radius(radius, penalty, problem.design)
         if is_traced(problem.l1_ratio) or problem.l1_ratio != 1:

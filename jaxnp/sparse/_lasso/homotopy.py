@@ -42,8 +42,7 @@ def _path(x: Float[Array, "p n"], member: Batch) -> Float[Array, "c p"]:
     leaves by one pivot.
     """
     p, (slopes, bends), strengths = len(x), member.penalty, member.strengths
-    columns = jnp.vstack([x * member.units[:, None], member.y])
-    columns = (columns - columns @ member.level_shares[:, None]) * safe.sqrt(member.w)
+    columns = member.weighted_columns(x)
     places = jnp.arange(p + 1)
 
     def step(state: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -30,12 +30,12 @@ class Optimum(NamedTuple):
     converged: Bool[Array, ""]
 
 
-def minimise(
+def _on_all_columns(
     x: Float[Array, "p n"],
     y: Float[Array, " n"],
     penalty: Penalty,
     start: Float[Array, " p"],
-    tolerance: Array | float = 0,
+    tolerance: Array,
     needed: Array | bool = True,
 ) -> Optimum:
     """Minimise |y - theta @ x|^2 / 2 + penalty(theta), for columns and y of length at most 1.
@@ -50,9 +50,8 @@ def minimise(
         anchor, r, sigma, _, count = state
         pushed = anchor + sigma * (x @ r)
         theta = penalty.shrink(pushed, sigma)
-        hessian = sigma * _gram_of_active(
-            x, ((theta != 0) | (penalty.slopes == 0)) / (1 + sigma * penalty.bends)
-        )
+        active = (theta != 0) | (penalty.slopes == 0)
+        hessian = sigma * _gram_of_active(x, active / (1 + sigma * penalty.bends))
         hessian += (1 + 1e-15 * hessian.trace()) * jnp.eye(len(y))
         move = cho_solve((cholesky(hessian), True), y - r - theta @ x)
         push, base = x @ move, move @ (r - y + theta @ x)
@@ -64,38 +63,22 @@ def minimise(
         length = _first_rise(slope)
         r, theta = r + length * move, penalty.shrink(pushed + length * sigma * push, sigma)
         error, moved = safe.norm(y - r - theta @ x, 0), jnp.abs(theta - anchor)
-        rounding = (
-            4e-16
-            * safe.norm(
-                jnp.abs(theta) + (theta != 0) * sigma * (penalty.slopes + safe.norm(r, 0)), 0
-            )
-            + 1e-15
-        )
+        sizes = jnp.abs(theta) + (theta != 0) * sigma * (penalty.slopes + safe.norm(r, 0))
+        rounding = 4e-16 * safe.norm(sizes, 0) + 1e-15
         settled = error <= jnp.maximum(0.1 * safe.norm(moved, 0) / jnp.sqrt(sigma), 10 * rounding)
-        done = (
-            moved / sigma
-            <= jnp.maximum(tolerance, _FINEST) * yardsticks
-            + 1e-15 * safe.norm(r, 0)
-            + 10 * rounding / sigma
-        ).all()
+        allowed = jnp.maximum(tolerance, _FINEST) * yardsticks + 1e-15 * safe.norm(r, 0)
+        done = (moved / sigma <= allowed + 10 * rounding / sigma).all()
         done &= error <= jnp.maximum(tolerance * typical + 1e-12, 10 * rounding)
-        anchor, sigma = (
-            jnp.where(settled | done, theta, anchor),
-            jnp.where(settled, jnp.minimum(8 * sigma, longest), sigma),
-        )
+        anchor = jnp.where(settled | done, theta, anchor)
+        sigma = jnp.where(settled, jnp.minimum(8 * sigma, longest), sigma)
         return anchor, r, sigma, done, jnp.where(jnp.isfinite(error), count + 1, _MOST_STEPS)
 
     def unfinished(state: tuple[Any, ...]) -> Array:
         return needed & ~state[3] & (state[4] < _MOST_STEPS)
 
     r = y - start @ x
-    state = (
-        start,
-        r * penalty.feasible_share(x @ r),
-        jnp.maximum(0.1 / typical, 1),
-        jnp.asarray(False),
-        0,
-    )
+    dual, sigma = r * penalty.feasible_share(x @ r), jnp.maximum(0.1 / typical, 1)
+    state = start, dual, sigma, jnp.asarray(False), 0
     theta, r, _, done, _ = lax.while_loop(unfinished, step, state)
     pull = x @ r
     share = penalty.feasible_share(pull)
@@ -103,7 +86,7 @@ def minimise(
     return Optimum(theta, gap, done)
 
 
-def minimise_sparse(
+def minimise(
     x: Float[Array, "p n"],
     y: Float[Array, " n"],
     penalty: Penalty,
@@ -111,10 +94,10 @@ def minimise_sparse(
     tolerance: Array,
     needed: Array,
 ) -> Optimum:
-    """`minimise`, on a working set for as long as few columns are in use."""
+    """The same as `_on_all_columns`, on a working set for as long as few columns are in use."""
     size = 3 * len(y) if len(y) <= 1.5 * _WORKING else _WORKING
     if len(x) <= 1.5 * size:
-        return minimise(x, y, penalty, start, tolerance / 100, needed)
+        return _on_all_columns(x, y, penalty, start, tolerance / 100, needed)
 
     def checked(theta: Array) -> tuple[Optimum, Array]:
         r = y - theta @ x
@@ -129,19 +112,16 @@ def minimise_sparse(
             with_few_rows(jnp.vstack([x[places], y])),
             Penalty(*(a[places] for a in penalty)),
         )
-        found = minimise(columns[:-1], columns[-1], part, theta[places], tolerance / 100)
+        found = _on_all_columns(columns[:-1], columns[-1], part, theta[places], tolerance / 100)
         return *checked(jnp.zeros_like(theta).at[places].set(found.theta)), count + 1
 
     def unfinished(state: tuple[Any, ...]) -> Array:
-        return (
-            needed
-            & ~state[0].converged
-            & ((state[0].theta != 0).sum() < 0.8 * size)
-            & (state[2] < 20)
-        )
+        found, _, count = state
+        has_room = (found.theta != 0).sum() < 0.8 * size
+        return needed & ~found.converged & has_room & (count < 20)
 
     found = lax.while_loop(unfinished, one_round, (*checked(start), 0))[0]
-    whole = functools.partial(minimise, x, y, penalty, found.theta, tolerance / 100)
+    whole = functools.partial(_on_all_columns, x, y, penalty, found.theta, tolerance / 100)
     return lax.cond(needed & ~found.converged, whole, lambda: found)
 
 

@@ -1,6 +1,6 @@
 """Which solver a batch of lassos gets, and in which precision."""
 
-import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -8,7 +8,6 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from jaxnp._numerics import safe
 from jaxnp._numerics.blocks import shared_by_batch
 from jaxnp._numerics.branching import repair_if
 from jaxnp._numerics.moments import lower_blocks, panels, sum_over_rows, symmetric
@@ -16,6 +15,8 @@ from jaxnp._numerics.wide import in_float64
 from jaxnp.sparse._lasso import homotopy, newton, proximal
 from jaxnp.sparse._lasso.batch import Batch, Solved
 from jaxnp.sparse._lasso.penalty import Penalty
+
+Solver = Callable[[Float[Array, "p n"], Batch], Solved]
 
 _SMALL = 2**16  # Designs with fewer entries cost no more in float64.
 
@@ -25,8 +26,9 @@ def solve_batch(x: Float[Array, "p n"], batch: Batch, exact_only: bool) -> Solve
 
     With `exact_only`, few columns get no other solver where their exact path fails.
     """
-    (p, n), solve = x.shape, _SOLVERS[exact_only]
+    p, n = x.shape
     is_narrow = p <= homotopy.MOST_COLUMNS
+    solve = _by_path if exact_only and is_narrow else _by_any_means
     if is_narrow and n > 2 * p:
         return in_float64(lambda batch: solve(*_compressed(x, batch)), batch)
     with shared_by_batch():
@@ -53,38 +55,12 @@ def _compressed(x: Array, batch: Batch) -> tuple[Array, Batch]:
     return factor[:p], batch._replace(y=factor[p:], w=ones, level_shares=0 * ones)
 
 
-def _solve_alone(x: Array, batch: Batch, exact_only: bool) -> Solved:
-    if len(x) > homotopy.MOST_COLUMNS:
-        return _by_steps(x, batch)
-    exact = homotopy.follow(x, batch)
-
-    def mend(exact: Solved) -> Solved:
-        def choose(kept: Array, new: Array) -> Array:
-            return jnp.where(exact.converged[..., *(None,) * (kept.ndim - 2)], kept, new)
-
-        return jax.tree.map(choose, exact, _by_steps(x, batch))
-
-    failed = ~exact.converged & jnp.isfinite(batch.w).all(1, keepdims=True)
-    return exact if exact_only else repair_if(failed.any(), mend, exact)
-
-
-def _by_steps(x: Array, batch: Batch) -> Solved:
-    solved = proximal.follow(x, batch)
-    if min(x.shape) > newton.MOST_ROWS:
-        return solved
-    stuck = ~solved.converged & jnp.isfinite(batch.w).all(1, keepdims=True)
-    return repair_if(
-        stuck.any(), lambda solved: in_float64(_finish, x, batch, solved, stuck), solved
-    )
-
-
-def _solver(exact_only: bool) -> Any:
-    alone = functools.partial(_solve_alone, exact_only=exact_only)
-    solve = jax.custom_batching.custom_vmap(lambda x, batch: alone(x, batch))
+def _merged_under_vmap(alone: Solver) -> Solver:
+    """Under `vmap`, problems on the same columns become members of one batch."""
+    solve = jax.custom_batching.custom_vmap(alone)
 
     @solve.def_vmap
     def _(size: int, batched: Any, x: Array, batch: Batch) -> tuple[Solved, Solved]:
-        """Problems on the same columns become members of one batch."""
         batch = jax.tree.map(
             lambda a, has: a if has else jnp.broadcast_to(a, (size, *a.shape)), batch, batched[1]
         )
@@ -100,21 +76,45 @@ def _solver(exact_only: bool) -> Any:
     return solve
 
 
-_SOLVERS = {exact_only: _solver(exact_only) for exact_only in (False, True)}
+_by_path = _merged_under_vmap(homotopy.follow)
+
+
+@_merged_under_vmap
+def _by_any_means(x: Array, batch: Batch) -> Solved:
+    if len(x) > homotopy.MOST_COLUMNS:
+        return _by_steps(x, batch)
+    exact = homotopy.follow(x, batch)
+
+    def mend(exact: Solved) -> Solved:
+        def choose(kept: Array, new: Array) -> Array:
+            return jnp.where(exact.converged[..., *(None,) * (kept.ndim - 2)], kept, new)
+
+        return jax.tree.map(choose, exact, _by_steps(x, batch))
+
+    failed = ~exact.converged & jnp.isfinite(batch.w).all(1, keepdims=True)
+    return repair_if(failed.any(), mend, exact)
+
+
+def _by_steps(x: Array, batch: Batch) -> Solved:
+    solved = proximal.follow(x, batch)
+    if min(x.shape) > newton.MOST_ROWS:
+        return solved
+    stuck = ~solved.converged & jnp.isfinite(batch.w).all(1, keepdims=True)
+    return repair_if(
+        stuck.any(), lambda solved: in_float64(_finish, x, batch, solved, stuck), solved
+    )
 
 
 def _finish(x: Array, batch: Batch, solved: Solved, stuck: Array) -> Solved:
     """Newton's method where the steps were too slow, or rounding too coarse."""
 
     def finish(member: Batch, solved: Solved, stuck: Array) -> Solved:
-        columns = jnp.vstack([x * member.units[:, None], member.y])
-        columns = (columns - columns @ member.level_shares[:, None]) * safe.sqrt(member.w)
-        columns = newton.with_few_rows(columns)
+        columns = newton.with_few_rows(member.weighted_columns(x))
 
         def at(start: Array, one: tuple[Array, Solved, Array]) -> tuple[Array, Solved]:
             strength, old, needed = one
             penalty = Penalty(*(strength * part for part in member.penalty))
-            found = newton.minimise_sparse(
+            found = newton.minimise(
                 columns[:-1], columns[-1], penalty, start, member.tolerance, needed
             )
             better = needed & (found.converged | ~(old.gap < found.gap))
