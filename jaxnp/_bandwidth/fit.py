@@ -107,9 +107,8 @@ def _fields(
 ) -> dict[str, Any]:
     lengths = except_categories(kernels, h, np.inf)
     if is_traced(h, sample):
-        valid = _is_resolved(lengths, sample, jnp) & (
-            sample.checked()[1] if is_traced(sample) else True
-        )
+        sound = sample.checked()[1] if is_traced(sample) else True
+        valid = _is_resolved(lengths, sample, jnp) & sound
         h, converged = h * jnp.where(valid, 1, jnp.nan), converged & valid
     elif not _is_resolved(lengths, sample, np):
         raise ValueError(

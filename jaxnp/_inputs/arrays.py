@@ -140,10 +140,8 @@ def in_unit(column: np.ndarray, kind: str | None, name: str) -> np.ndarray:
     if np.array_equal(whole, column, equal_nan=True):
         return whole
     # Months differ in length, so a fraction is taken of the unit that the time falls in.
-    start, end = (
-        whole.astype(column.dtype),
-        (whole + np.ones((), f"m8{dtype.str[3:]}")).astype(column.dtype),
-    )
+    start = whole.astype(column.dtype)
+    end = (whole + np.ones((), f"m8{dtype.str[3:]}")).astype(column.dtype)
     return whole.astype(np.int64) + (column - start) / (end - start)
 
 

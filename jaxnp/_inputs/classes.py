@@ -53,13 +53,10 @@ class Classes(eqx.Module):
             )
         values = jnp.asarray(self.values)
         kind = values.dtype.kind
-        blank = (
-            np.nan
-            if kind in "fV"
-            else False
-            if kind == "b"
-            else getattr(np.iinfo(values.dtype), "min" if kind == "i" else "max")
-        )
+        if kind in "iu":
+            blank = np.iinfo(values.dtype).min if kind == "i" else np.iinfo(values.dtype).max
+        else:
+            blank = False if kind == "b" else np.nan
         return jnp.where(known, values[index], jnp.asarray(blank, values.dtype))
 
 
@@ -115,9 +112,8 @@ def _typed(column: Any) -> np.ndarray:
     """Python objects that are all numbers, or all text, as an array of that type."""
     if column.dtype == object:
         kinds = {type(label) for label in column}
-        if kinds <= {str} or all(
-            issubclass(kind, int | float | np.number | np.bool_) for kind in kinds
-        ):
+        numeric = all(issubclass(kind, int | float | np.number | np.bool_) for kind in kinds)
+        if kinds <= {str} or numeric:
             return np.array(column.tolist())
     return np.asarray(column)
 
@@ -145,10 +141,8 @@ def _traced_classes(column: Array, w: AnyArray | None) -> Classes:
     real = column.astype(float_dtype())
 
     def ends(live: Any) -> Array:
-        low, high = (
-            jnp.where(live, real, jnp.inf).argmin(),
-            jnp.where(live, real, -jnp.inf).argmax(),
-        )
+        low = jnp.where(live, real, jnp.inf).argmin()
+        high = jnp.where(live, real, -jnp.inf).argmax()
         return column[jnp.stack([low, high])]
 
     found = ends(jnp.isfinite(real))

@@ -144,9 +144,8 @@ class Origin(Record):
             expected = "(m,) or (m, 1)" if d == 1 else f"(m, {d}) or ({d},)"
             raise ValueError(f"{name} must have shape {expected} like the data, not {array.shape}.")
         rows = array.reshape(-1, d)
-        return list(rows.T) if self.levels or not len(rows) else as_table(rows, name), array.shape[
-            :-1
-        ]
+        columns = list(rows.T) if self.levels or not len(rows) else as_table(rows, name)
+        return columns, array.shape[:-1]
 
 
 def centre_columns(

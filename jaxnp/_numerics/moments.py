@@ -52,6 +52,5 @@ def sum_over_rows(
     def add(total: Any, first: Array) -> tuple[Any, None]:
         return jax.tree.map(jnp.add, total, term(first)), None
 
-    return lax.scan(
-        add, jax.tree.map(jnp.zeros_like, jax.eval_shape(term, 0)), jnp.arange(0, n, size)
-    )[0]
+    zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(term, 0))
+    return lax.scan(add, zeros, jnp.arange(0, n, size))[0]

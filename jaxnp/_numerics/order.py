@@ -82,9 +82,8 @@ def places_of_ranks(values: Float[Array, " n"], ranks: Int[Array, " r"]) -> Int[
 
     def place(rank: Int[Array, ""]) -> Int[Array, ""]:
         def refine(found: Array, bit: Array) -> tuple[Array, None]:
-            return jnp.where(
-                (keys < (found | bit)).sum(dtype=np.int32) <= rank, found | bit, found
-            ), None
+            below = (keys < (found | bit)).sum(dtype=np.int32)
+            return jnp.where(below <= rank, found | bit, found), None
 
         bits = 2 ** jnp.arange(8 * keys.dtype.itemsize - 1, dtype=keys.dtype)[::-1]
         return (keys == lax.scan(refine, jnp.zeros_like(keys[0]), bits)[0]).argmax()

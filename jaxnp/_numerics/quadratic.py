@@ -146,9 +146,8 @@ def by_interior_point(program: Program, size: Array) -> Vector:
     def unfinished(state: tuple[_Point, Array, Array]) -> Array:
         (slacks, prices, _), infeasible, count = state
         gain = jnp.abs(pull @ (low + width * slacks[0] - start))
-        return (((slacks * prices).sum() > 1e-13 * (size + gain)) | (infeasible > 1e-14)) & (
-            count < _MOST_STEPS
-        )
+        has_gap = (slacks * prices).sum() > 1e-13 * (size + gain)
+        return (has_gap | (infeasible > 1e-14)) & (count < _MOST_STEPS)
 
     half = jnp.full((2, q), 0.5)
     steepest = jnp.abs(slope(half[0], jnp.zeros(()))).max() + size / q + 1e-300

@@ -96,12 +96,10 @@ def _sweep(steps: Step, looseness: Array, m: int) -> Information:
         tied[j] = tied[j]._replace(weight=jnp.full(count, _STIFF))
     links = lax.scan(lambda known, step: (record(known, step)[0], None), tied, stretches)[0]
     links = jax.tree.map(jnp.transpose, links)
-    starts = lax.scan(lambda known, link: (_cross(known, link), known), _nothing(m, k, ()), links)[
-        1
-    ]
-    return jax.tree.map(
-        in_order, lax.scan(record, jax.tree.map(jnp.transpose, starts), stretches)[1]
-    )
+    unknown = _nothing(m, k, ())
+    _, starts = lax.scan(lambda known, link: (_cross(known, link), known), unknown, links)
+    _, found = lax.scan(record, jax.tree.map(jnp.transpose, starts), stretches)
+    return jax.tree.map(in_order, found)
 
 
 def _nothing(size: int, k: int, lanes: tuple[int, ...]) -> Information:

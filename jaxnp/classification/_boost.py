@@ -174,9 +174,8 @@ def _(primals: tuple[_Mixture], tangents: tuple[_Mixture]) -> tuple[Array, Array
         return used * (v - (used * v).sum() / used.sum())
 
     def bent(v: Float[Array, "c 1"]) -> Array:
-        return level(jax.jvp(jax.grad(mixture), (point,), (level(v)[:, 0],))[1][:, None]) + size * (
-            v - level(v)
-        )
+        _, image = jax.jvp(jax.grad(mixture), (point,), (level(v)[:, 0],))
+        return level(image[:, None]) + size * (v - level(v))
 
     size = lax.stop_gradient(mixture(point))
     pushed = jax.jvp(lambda other: jax.grad(other)(point), primals, tangents)[1]

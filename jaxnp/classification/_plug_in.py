@@ -66,9 +66,8 @@ def kernel_classifier(
     )
     if not isinstance(bandwidth, str):
         return KernelClassifier(found, regress(bandwidth=bandwidth))
-    if _inputs.choice(bandwidth, "bandwidth", ("cv", "column_cv")) == "cv" and np.shape(x)[1:] > (
-        2,
-    ):
+    rule = _inputs.choice(bandwidth, "bandwidth", ("cv", "column_cv"))
+    if rule == "cv" and np.shape(x)[1:] > (2,):
         data, origin, y_origin, kernels = kernel_sample(x, responses, weights, None, kernel)
         if y_origin is not None and not categorical(kernels):
             refuse_copied_rows(data)

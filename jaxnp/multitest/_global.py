@@ -16,6 +16,7 @@ from jaxnp._printing import summary
 from jaxnp.multitest import _tails as tails
 from jaxnp.multitest._adjust import adjusted
 from jaxnp.resampling._intervals import ALTERNATIVES
+from jaxnp.resampling._pvalues import SIDES
 
 _NEWTON_STEPS = 40
 
@@ -95,7 +96,7 @@ def bonferroni_power(means: Data, level: Data = 0.05, *, alternative: str = "gre
 
 
 def _bonferroni_power(ns: Namespace, means: Any, level: Any, alternative: str) -> Any:
-    sides = {"greater": (1,), "less": (-1,), "two-sided": (1, -1)}[alternative]
+    sides = SIDES[alternative]
     cut = -ns.special.ndtri(level / (means.shape[-1] * len(sides)))
     each = sum(ns.special.ndtr(side * means - cut) for side in sides)
     # Stopping short of 1 keeps the slope of the log finite.
@@ -130,6 +131,5 @@ def _chi_square_power(ns: Namespace, means: Any, level: Any) -> Any:
     counts = xp.maximum(xp.floor(rate) - 64 * stride, 0) + stride * np.arange(129)
     logs = counts * xp.log(rate) - ns.special.gammaln(counts + 1)
     shares = xp.exp(logs - logs.max(-1, keepdims=True))
-    return (shares * ns.special.gammaincc(means.shape[-1] / 2 + counts, cut / 2)).sum(
-        -1
-    ) / shares.sum(-1)
+    powers = ns.special.gammaincc(means.shape[-1] / 2 + counts, cut / 2)
+    return (shares * powers).sum(-1) / shares.sum(-1)

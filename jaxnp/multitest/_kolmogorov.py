@@ -194,10 +194,8 @@ def _two_samples(ns: Namespace, a: Any, b: Any) -> tuple[Any, ...]:
     def advance(steps: Any, outside: Any) -> Any:
         """The log of the share of the paths to (i, steps - i) that have reached the gap."""
         j = steps - i
-        left, below = (
-            xp.append(-math.inf, outside[:-1]) + xp.log(i / steps),
-            outside + xp.log(xp.maximum(j, 0) / steps),
-        )
+        left = xp.append(-math.inf, outside[:-1]) + xp.log(i / steps)
+        below = outside + xp.log(xp.maximum(j, 0) / steps)
         return xp.where(xp.abs(i * n - j * m) >= gap, 0, xp.logaddexp(left, below))
 
     if ns is HOST and m * n <= _MOST_CELLS and (p := _by_scipy(a, b)) > _TINY:

@@ -249,9 +249,8 @@ def _fit(z: AnyArray, weights: AnyArray, empirical: bool, df: int) -> tuple[Loca
         valid = ((w >= 0) & (w < jnp.inf) & (z == z)).all()
         w, finite = w / w.sum(), (jnp.abs(z) < _HUGE / 2) & (w > 0)
         ranks = jnp.cumsum(w * finite)
-        low, median, high = z[
-            jnp.searchsorted(ranks, np.array([0.25, 0.5, 0.75]) * ranks[-1] * (1 - 1e-10))
-        ]
+        quartiles = np.array([0.25, 0.5, 0.75]) * ranks[-1] * (1 - 1e-10)
+        low, median, high = z[jnp.searchsorted(ranks, quartiles)]
         spread = (high - low) / 1.349
         pi0, mean, sd, gap = _null(z, w, median, spread, empirical)
         reach = _REACH * (spread if empirical else jnp.maximum(spread, 1))

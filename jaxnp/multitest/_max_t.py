@@ -45,14 +45,11 @@ def max_t(
         _inputs.flag(equal_var, "equal_var"),
         _inputs.choice(alternative, "alternative", ALTERNATIVES),
     )
-    count, step_down = (
-        _inputs.count(n_resamples, "n_resamples", 1),
-        _inputs.flag(step_down, "step_down"),
-    )
+    count = _inputs.count(n_resamples, "n_resamples", 1)
+    step_down = _inputs.flag(step_down, "step_down")
     columns = run(_standardised, first, second)
-    return _adjusted(
-        columns, _inputs.random_key(key), len(first), count, *options, step_down
-    ).reshape(first.shape[1:])
+    p = _adjusted(columns, _inputs.random_key(key), len(first), count, *options, step_down)
+    return p.reshape(first.shape[1:])
 
 
 def _standardised(ns: Namespace, a: Array, b: Array) -> Float[Array, "k n"]:
@@ -91,10 +88,8 @@ def _adjusted(
     observed = extremity(columns, (jnp.arange(m + n) < m)[:, None].astype(columns.dtype))[:, 0]
     order = jnp.argsort(observed)
     columns, observed = columns[order], observed[order]
-    hurdles, size = (
-        observed - _TIE * (jnp.abs(observed) + 0.1),
-        min(count, max(64, 8 * block_size(k + m + n))),
-    )
+    hurdles = observed - _TIE * (jnp.abs(observed) + 0.1)
+    size = min(count, max(64, 8 * block_size(k + m + n)))
 
     def add(totals: Array, first: Array) -> tuple[Array, None]:
         members = replicate(lambda key: draws.permutation(key, m + n) < m, key, size, size, first)

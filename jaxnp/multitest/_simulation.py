@@ -87,10 +87,8 @@ def error_rates(
         raise ValueError(
             "means must have shape (n,), and correlation be one number; jax.vmap handles more."
         )
-    count, alternative = (
-        _inputs.count(n_simulations, "n_simulations", 2),
-        _inputs.choice(alternative, "alternative", ALTERNATIVES),
-    )
+    count = _inputs.count(n_simulations, "n_simulations", 2)
+    alternative = _inputs.choice(alternative, "alternative", ALTERNATIVES)
     return _simulate(procedure, centres, shared, _inputs.random_key(key), count, alternative)
 
 

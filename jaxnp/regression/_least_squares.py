@@ -160,10 +160,8 @@ def solve(
         return (jnp.where(here[:, None], row, table - table[:, a, None] * row), dropped), None
 
     table = jnp.concatenate([matrix, jnp.broadcast_to(identity, matrix.shape), right], axis=1)
-    carry, steps = (
-        (table, jnp.zeros(diagonal.shape, bool)),
-        (np.arange(p, dtype=np.uint32), identity, multiples, floor),
-    )
+    carry = (table, jnp.zeros(diagonal.shape, bool))
+    steps = (np.arange(p, dtype=np.uint32), identity, multiples, floor)
     (table, _), _ = lax.scan(eliminate, carry, steps)
     return LocalFit(table[:, 2 * p :], table[:, p : 2 * p], diagonal, shift, centre)
 

@@ -160,10 +160,8 @@ class LocalPolynomial(KernelFit, LinearSmoother):
             influence = fit.influence(window, near.offsets, wanted.orders)
             if factors:  # A row of weight 0 can lie nearer than any other, with a huge influence.
                 influence = jnp.where(near.payload[0] == 0, 0, influence)
-            payload, values = (
-                near.payload[1 + len(self.data.y) :],
-                fit.values(window, wanted.orders),
-            )
+            payload = near.payload[1 + len(self.data.y) :]
+            values = fit.values(window, wanted.orders)
             results = reduce(influence, payload, near.ids, values)
             return jax.tree.map(lambda leaf: jnp.where(fit.empty, jnp.nan, leaf), results)
 

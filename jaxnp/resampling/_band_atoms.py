@@ -76,7 +76,8 @@ def events(
         return safe.divide((next_up * side * offsets).sum(-1), next_up.sum(-1)), next_up.sum(-1)
 
     sides = jnp.array([-1, 1])
-    jumps, (steps, ties) = (jax.vmap(f, out_axes=-1)(sides) for f in (jump, nearest))
+    jumps = jax.vmap(jump, out_axes=-1)(sides)
+    steps, ties = jax.vmap(nearest, out_axes=-1)(sides)
     # Rounding ties the values on both sides as well, and hides no more noise than its step.
     rounded = (ties > 1).all(-1, keepdims=True) & (ties.sum(-1, keepdims=True) >= count / 4)
     return members, jnp.where(rounded, jnp.minimum(jumps, steps), jumps)

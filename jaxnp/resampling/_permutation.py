@@ -17,7 +17,7 @@ from jaxnp.resampling._arrangements import KINDS
 from jaxnp.resampling._columns import to_columns, to_row, to_tree
 from jaxnp.resampling._intervals import ALTERNATIVES
 from jaxnp.resampling._progress import Progress
-from jaxnp.resampling._pvalues import ResamplingTest, tail_share
+from jaxnp.resampling._pvalues import SIDES, ResamplingTest, tail_share
 from jaxnp.resampling._runner import Runner, void_if_faulty
 from jaxnp.resampling._schemes import Arrays
 from jaxnp.resampling._source import Source
@@ -91,7 +91,7 @@ def _test(
     """The test, and whether rounding leaves any p-value in doubt."""
     observed, values = jax.lax.stop_gradient((to_row(estimate), to_columns(null)))
     tie = _tie(*jax.lax.stop_gradient((statistic, data)), observed, values)
-    sides = {"greater": [1], "less": [-1], "two-sided": [1, -1]}[alternative]
+    sides = SIDES[alternative]
     shares = jnp.stack([tail_share(s * observed, s * values, tie, exact=exact) for s in sides])
     share, distances = shares.min(0), jnp.abs(values - observed)
 

@@ -12,6 +12,9 @@ from jaxnp.resampling._intervals import few_enough
 EXTREMITY = {"two-sided": jnp.abs, "less": jnp.negative, "greater": jnp.positive}
 """For each alternative, what is large when a signed statistic speaks for it."""
 
+SIDES = {"two-sided": (1, -1), "less": (-1,), "greater": (1,)}
+"""For each alternative, the signs of the tails that it tests."""
+
 
 class ResamplingTest(eqx.Module):
     """What a test by resampling returns. Each field has the structure of the statistic.

@@ -29,10 +29,8 @@ def squared_distances(x: Columns, y: Columns, *, exact_ties: bool = True) -> Flo
         )
     # XLA would repeat a plain sum for every entry of the tile.
     own, other = (jnp.ones((1, len(x)), x.dtype) @ (points * points) for points in (x, y))
-    left, right = (
-        jnp.vstack([-2 * x, own, jnp.ones_like(own)]),
-        jnp.vstack([y, jnp.ones_like(other), other]),
-    )
+    left = jnp.vstack([-2 * x, own, jnp.ones_like(own)])
+    right = jnp.vstack([y, jnp.ones_like(other), other])
     squares = left.T @ right
     if not exact_ties:
         return squares

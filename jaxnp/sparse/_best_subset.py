@@ -77,9 +77,8 @@ def _search(x: Float[Array, "p n"], y: Float[Array, " n"], k: int) -> Int[Array,
         def eliminate(done: Array, place: Array) -> tuple[Array, None]:
             row = rows[first[place]] - (done[:, first[place], None] * done).sum(0)
             pivot = row[first[place]]
-            return done.at[place].set(
-                row * jnp.where(pivot > _DEPENDENT, lax.rsqrt(pivot), 0)
-            ), None
+            scale = jnp.where(pivot > _DEPENDENT, lax.rsqrt(pivot), 0)
+            return done.at[place].set(row * scale), None
 
         done = lax.scan(eliminate, jnp.zeros((k - 1, p + 1)), jnp.arange(k - 1))[0]
         left, pull = squares - (done[:, :p] ** 2).sum(0), pulls - (done[:, p:] * done[:, :p]).sum(0)

@@ -159,9 +159,8 @@ def _eigenvalue_range(x: Float[Array, "p n"]) -> tuple[Array, Array]:
         least = jnp.linalg.svd(x, compute_uv=False)[-1] ** 2
         return jnp.where(least < 1e-24 * values[-1], 0, least)
 
-    return either(values[0] < 1e-9 * values[-1], from_singular_values, lambda: values[0]), values[
-        -1
-    ]
+    least = either(values[0] < 1e-9 * values[-1], from_singular_values, lambda: values[0])
+    return least, values[-1]
 
 
 @compiled()
@@ -186,15 +185,13 @@ def _isometry(parts: AnyArray, k: int, normalize: bool) -> Bracket:
             return jnp.abs(jnp.linalg.eigvalsh(excess[subset[:, None], subset])).max()
 
         if k == 2:
-            pairs = jnp.abs(own[:, None] + own) / 2 + safe.sqrt(
-                (own[:, None] - own) ** 2 / 4 + excess**2
-            )
+            half_gaps = safe.sqrt((own[:, None] - own) ** 2 / 4 + excess**2)
+            pairs = jnp.abs(own[:, None] + own) / 2 + half_gaps
             value = jnp.where(jnp.eye(p, dtype=bool), 0, pairs).max()
             return Bracket(value, value)
         if math.comb(p, k) <= _MOST_SUBSETS:
-            value = distortion(
-                least_over_subsets(lambda s: -distortion(s), p, k, block_size(k * k + p)), excess
-            )
+            worst = least_over_subsets(lambda s: -distortion(s), p, k, block_size(k * k + p))
+            value = distortion(worst, excess)
             return Bracket(value, value)
         others = jnp.abs(excess - jnp.diag(own))
         # The k - 1 largest are found in float32, for which XLA has a fast search.
@@ -206,9 +203,8 @@ def _isometry(parts: AnyArray, k: int, normalize: bool) -> Bracket:
         )
         least, most = _eigenvalue_range(x)
         lower = distortion(subsets[jax.vmap(distortion)(subsets).argmax()], excess)
-        return Bracket(
-            lower, jnp.maximum(lower, jnp.minimum(discs.max(), jnp.maximum(1 - least, most - 1)))
-        )
+        upper = jnp.minimum(discs.max(), jnp.maximum(1 - least, most - 1))
+        return Bracket(lower, jnp.maximum(lower, upper))
 
     return in_float64(bracket, parts)
 
@@ -222,11 +218,8 @@ def _grown(matrix: Float[Array, "p p"], start: Array, k: int) -> Int[Array, " k"
         tops = jnp.where(taken, -jnp.inf, value - half + jnp.hypot(half, image))
         j = tops.argmax()
         angle = jnp.arctan2(image[j], half[j]) / 2
-        return (
-            jnp.cos(angle) * image + jnp.sin(angle) * matrix[j],
-            tops[j],
-            taken.at[j].set(True),
-        ), j
+        image = jnp.cos(angle) * image + jnp.sin(angle) * matrix[j]
+        return (image, tops[j], taken.at[j].set(True)), j
 
     first = matrix[start], matrix[start, start], jnp.arange(len(matrix)) == start
     return jnp.append(start, lax.scan(add, first, length=k - 1)[1])
@@ -298,11 +291,8 @@ def _nullspace(parts: AnyArray, support: Int[AnyArray, " k"]) -> Bracket:
 
         def ratio(signs: Float[Array, " k"]) -> Array:
             """1 over the least norm off the support, where signs @ v on it is 1."""
-            row = (
-                jnp.zeros(len(x)).at[support].set(signs)
-                * safe.norm(x[support].ravel(), 0).clip(1e-30)
-                / k
-            )
+            size = safe.norm(x[support].ravel(), 0).clip(1e-30)
+            row = jnp.zeros(len(x)).at[support].set(signs) * size / k
             target = jnp.zeros(x.shape[1] + 1).at[-1].set(jnp.abs(row).max())
             found = least_l1(jnp.column_stack([x, row]), target, costs, 1e-14)
             norm = costs @ jnp.abs(found.coef)

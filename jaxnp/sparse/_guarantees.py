@@ -43,12 +43,8 @@ def theoretical_penalty(
     columns, risk = design_matrix(x), 1 - _inputs.confidence_level(confidence_level)
     p, n = columns.shape
     longest = safe.norm(jnp.asarray(columns), 1).max() / math.sqrt(n)
-    return (
-        2
-        * longest
-        * _inputs.positive_number(noise_sd, "noise_sd")
-        * jnp.sqrt(2 * jnp.log(2 * p / risk) / n)
-    )
+    sd = _inputs.positive_number(noise_sd, "noise_sd")
+    return 2 * longest * sd * jnp.sqrt(2 * jnp.log(2 * p / risk) / n)
 
 
 def error_bounds(
@@ -113,6 +109,5 @@ def in_cone(v: Data, support: Data, *, width: Data = 3.0) -> Bool[Array, "..."]:
     if mask.dtype != bool or mask.shape != (p,):
         raise ValueError(f"a traced support must be a mask of the {p} columns.")
     inside, outside = ((sizes * side).sum(-1) for side in (mask, ~mask))
-    return outside <= _inputs.positive_number(width, "width") * inside * (
-        1 + 16 * jnp.finfo(sizes.dtype).eps
-    )
+    slack = 1 + 16 * jnp.finfo(sizes.dtype).eps
+    return outside <= _inputs.positive_number(width, "width") * inside * slack

@@ -87,10 +87,8 @@ def _interior_point(a: Float[Array, "p r"], b: Array, costs: Array) -> tuple[Arr
         gap, size = gap_of(parts, dual), costs @ jnp.abs(best)
         # Near the end, rounding makes the steps worse.
         spent = ~((parts * slacks).sum() > 1e-3 * _AIM * size)
-        best, least_gap = (
-            jnp.where(gap < least_gap, solution(parts), best),
-            jnp.fmin(gap, least_gap),
-        )
+        best = jnp.where(gap < least_gap, solution(parts), best)
+        least_gap = jnp.fmin(gap, least_gap)
         return parts, slacks, dual, best, least_gap, jnp.where(spent, _MOST_STEPS, count + 1)
 
     def unfinished(state: tuple[Any, ...]) -> Array:

@@ -259,18 +259,15 @@ def _(primals: tuple[_Equations, Array], tangents: Any) -> tuple[Array, Array]:
         return (equations.coef(penalty) ** 2).sum() - radius**2
 
     change = jax.jvp(functools.partial(excess, penalty=penalty), primals, tangents)[1]
-    return penalty, change * safe.divide(
-        1.0, -jax.grad(excess, 2)(*primals, penalty) * (penalty > 0)
-    )
+    slope = jax.grad(excess, 2)(*primals, penalty)
+    return penalty, change * safe.divide(1.0, -slope * (penalty > 0))
 
 
 @compiled()
 def _fit(design: Design, penalty: AnyArray | None, radius: AnyArray | None) -> tuple[Array, ...]:
     def solve(design: Design, penalty: Any, radius: Array | None) -> tuple[Array, ...]:
-        equations, diagnostics = (
-            _Equations(design),
-            [jnp.asarray(True), jnp.asarray(False), jnp.zeros(())],
-        )
+        equations = _Equations(design)
+        diagnostics = [jnp.asarray(True), jnp.asarray(False), jnp.zeros(())]
         if radius is not None:
             penalty = _by_radius(equations, radius)
         elif penalty is None:

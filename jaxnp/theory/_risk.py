@@ -159,9 +159,8 @@ def _simulate(
         return total + counted.sum(0), (NAMED[metric](drawn, 0) ** 2, NAMED[metric](rounding[0], 0))
 
     zero = jnp.zeros(errors.program.output_shapes[0])
-    total, (losses, rounding) = lax.scan(
-        jax.checkpoint(add, prevent_cse=False), zero, jnp.arange(steps) * size
-    )  # pyright: ignore[reportPrivateImportUsage]
+    step = jax.checkpoint(add, prevent_cse=False)  # pyright: ignore[reportPrivateImportUsage]
+    total, (losses, rounding) = lax.scan(step, zero, jnp.arange(steps) * size)
     return losses.ravel()[:count], NAMED[metric](total / count, 0) ** 2, rounding[0]
 
 

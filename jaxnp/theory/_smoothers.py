@@ -70,9 +70,8 @@ def weight_bound(fit: LocalPolynomial, points: Data) -> Float[Array, ""]:
 
     Each window must hold enough rows for the fit's degree, since the bound on the bias needs it.
     """
-    if not isinstance(fit, LocalPolynomial) or [
-        getattr(kernel, "support", None) for kernel in fit.kernels
-    ] != [1]:
+    kernels = fit.kernels if isinstance(fit, LocalPolynomial) else ()
+    if [getattr(kernel, "support", None) for kernel in kernels] != [1]:
         raise ValueError(
             "fit must be a local polynomial of one column, with a kernel on [-1, 1] such as "
             '"epanechnikov".'

@@ -118,10 +118,8 @@ def _build(x: Array, payload: Array, n_nodes: int) -> tuple[_Level, _Level, np.n
         levels.append(level)
         length *= _FAN
         low, high = x[: n // length * length : length, None], x[length - 1 :: length, None]
-        centre, shift = (
-            low + (high - low) / 2,
-            (high - low) * nodes_in_cell(n_nodes).astype(x.dtype),
-        )
+        centre = low + (high - low) / 2
+        shift = (high - low) * nodes_in_cell(n_nodes).astype(x.dtype)
         position = divide((level.centre[:-1] - centre) + level.shift[:-1], high - low)
         shares = lagrange_shares(n_nodes, position.ravel()).reshape(*position.shape, n_nodes)
         centre, payload = jnp.broadcast_to(centre, shift.shape), level.payload[:-1] @ shares

@@ -169,10 +169,8 @@ class SupportVectorMachine(Classifier, KernelMachine):
 
 @compiled()
 def _votes(values: Float[Array, "... pairs"], machine: Pairs) -> Float[Array, "... k"]:
-    sides, present = (
-        jnp.asarray(pairings(len(machine.members)), values.dtype),
-        machine.members @ machine.w > 0,
-    )
+    sides = jnp.asarray(pairings(len(machine.members)), values.dtype)
+    present = machine.members @ machine.w > 0
     sides *= ((sides == 0) | present).all(1, keepdims=True)
     confidence = values @ sides
     votes = (jnp.where(values > 0, 1.0, -1.0) @ sides + jnp.abs(sides).sum(0)) / 2

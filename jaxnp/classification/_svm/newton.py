@@ -23,9 +23,8 @@ def solve_smooth(problem: Binary, tolerance: Array) -> Found:
     def step(state: tuple[Any, ...]) -> tuple[Any, ...]:
         (coef, offset, *_), sums, _, count = state
         loads = implied_coef(problem, sums + offset) - coef
-        move, rise = newton_system(problem, sums + offset).solve(
-            jnp.zeros((len(coef), 1)), loads[:, None]
-        )[0]
+        system = newton_system(problem, sums + offset)
+        move, rise = system.solve(jnp.zeros((len(coef), 1)), loads[:, None])[0]
         move, lengths = move[:, 0], 2.0 ** -jnp.arange(-1, 24)[:, None]
         image = times_gram(move)
         trials = sums + lengths * image
@@ -35,11 +34,9 @@ def solve_smooth(problem: Binary, tolerance: Array) -> Found:
         )
         # Near the optimum rounding hides the gain, and the full step is right.
         best = jnp.where(values[1] <= jnp.nanmin(values) * (1 + 1e-12), 1, jnp.nanargmin(values))
-        coef, sums, offset = (
-            coef + lengths[best] * move,
-            trials[best],
-            offset + lengths[best, 0] * rise[0],
-        )
+        coef = coef + lengths[best] * move
+        sums = trials[best]
+        offset = offset + lengths[best, 0] * rise[0]
         dual = problem.balanced(implied_coef(problem, sums + offset))
         found = problem.certified(coef, sums, offset, dual, times_gram(dual))
         return found, sums, best < len(lengths) - 1, count + 1
@@ -48,9 +45,8 @@ def solve_smooth(problem: Binary, tolerance: Array) -> Found:
         return (state[0].relative_gap > tolerance) & state[2] & (state[3] < _MOST_STEPS)
 
     zero, total = jnp.zeros_like(problem.costs), problem.costs.sum()
-    return lax.while_loop(
-        unfinished, step, (Found(zero, 0 * total, zero, total, total, 0 * total), zero, True, 0)
-    )[0]
+    start = Found(zero, 0 * total, zero, total, total, 0 * total)
+    return lax.while_loop(unfinished, step, (start, zero, True, 0))[0]
 
 
 def implied_coef(problem: Binary, f: Vector) -> Vector:

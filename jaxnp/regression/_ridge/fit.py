@@ -117,10 +117,8 @@ def _fit(
     n_centres: int | None,
 ) -> tuple[Ridge, Array, Array, Array, Array, Array]:
     clean, valid = data.checked()
-    y_centre, given = (
-        jnp.stack([y_origin.high, y_origin.low]),
-        jnp.ones(()) if penalty is None else penalty,
-    )
+    y_centre = jnp.stack([y_origin.high, y_origin.low])
+    given = jnp.ones(()) if penalty is None else penalty
     problem: Ridge = Exact(
         gram, clean.x, None, clean.w, clean.y.T, y_centre, jnp.asarray(given), intercept
     )
@@ -128,11 +126,9 @@ def _fit(
     if penalty is None or rules_in(gram.kernel):
         search = functools.partial(choose, tunes_penalty=penalty is None, n_centres=n_centres)
         problem, found = in_float64(search, problem)
-        converged, at_bound, gap = (
-            valid & found.converged,
-            valid & found.at_bound,
-            found.optimality_gap,
-        )
+        converged = valid & found.converged
+        at_bound = valid & found.at_bound
+        gap = found.optimality_gap
     if n_centres:
         centres, used = spread_rows(clean.w > 0, n_centres)
         fields: dict[str, Any] = vars(problem) | {"x": clean.x[:, centres]}
@@ -206,9 +202,8 @@ class KernelRidge(LinearSmoother, KernelMachine):
     ) -> tuple[Any, Float[Array, " o"]]:
         w, n = usable(self.data).w, self.data.size
         payload = w * jnp.reshape(jnp.asarray(factors), (-1, n))
-        spreads = jnp.abs(jnp.where(w > 0, self.data.x - self.data.x[:, w.argmax(), None], 0)).max(
-            1
-        )
+        offsets = self.data.x - self.data.x[:, w.argmax(), None]
+        spreads = jnp.abs(jnp.where(w > 0, offsets, 0)).max(1)
         unit = jax.lax.stop_gradient(wanted.per(jnp.where(spreads > 0, spreads, 1)))
 
         def reduced(ridge: Ridge, queries: Columns, w: Array, payload: Array, unit: Array) -> Any:

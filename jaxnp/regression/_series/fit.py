@@ -215,10 +215,8 @@ class Series(LinearSmoother):
     ) -> tuple[Any, Float[Array, " o"]]:
         data, (rows, inverse, *_) = usable(self.data), self._solution
         at_rows = self._terms.combined(None, rows, self._terms.near(data)).T / data.w.sum()
-        payload, ids = (
-            data.w * jnp.reshape(jnp.asarray(factors), (-1, data.size)),
-            jnp.arange(data.size),
-        )
+        payload = data.w * jnp.reshape(jnp.asarray(factors), (-1, data.size))
+        ids = jnp.arange(data.size)
 
         def one_query(features: Float[Array, "o p"]) -> Any:
             values = self._solution.centred(features @ self._solution.loadings.T, wanted.total)
@@ -229,9 +227,8 @@ class Series(LinearSmoother):
                 one_query, self._combined(None, queries, wanted), block_size(data.size // 8)
             )
 
-        return where_finite(evaluate, jnp.asarray(queries), self._terms.width), wanted.per(
-            self._terms.width
-        )
+        width = self._terms.width
+        return where_finite(evaluate, jnp.asarray(queries), width), wanted.per(width)
 
     def _debiased(self, order: int) -> Self:
         """Least squares on more terms, so that what is left out is small beside the noise.
@@ -266,10 +263,8 @@ class Series(LinearSmoother):
 
     def _solved(self) -> Self:
         centre = self.y_origin.restore(jnp.zeros(()))
-        return dataclasses.replace(
-            self,
-            _solution=solve(self._terms, moments(self._terms, self.data), centre, self._projection),
-        )
+        solution = solve(self._terms, moments(self._terms, self.data), centre, self._projection)
+        return dataclasses.replace(self, _solution=solution)
 
     def _combined(
         self, loadings: Array | None, queries: Array, wanted: Partials

@@ -184,10 +184,8 @@ def _search(
     low, high = _finest(knots._replace(x=rows.x[0], w=rows.weight), m), math.log(2)
     if rule == "df":
         low, high = low - 4, high + 4
-    grid, criterion = (
-        lax.stop_gradient(jnp.linspace(low, high, _N_GRID)),
-        _Criterion(rows, None, df, m),
-    )
+    grid = lax.stop_gradient(jnp.linspace(low, high, _N_GRID))
+    criterion = _Criterion(rows, None, df, m)
     if rule == "cv":
         # A row far from the others is predicted by extrapolation, and would outweigh them all.
         fit = lax.stop_gradient(criterion).fit
@@ -202,9 +200,8 @@ def _search(
     root = jnp.exp(log_h) * knots.widest_root(m)
     at_bound = near_an_end(log_h, low, jnp.asarray(high))
     gap = found.gap if rule == "df" else safe.divide(found.gap, 2 * m * found.value)
-    return TuneResult(
-        root, found.value, found.converged, at_bound, lax.stop_gradient(gap)
-    ), found_df
+    result = TuneResult(root, found.value, found.converged, at_bound, lax.stop_gradient(gap))
+    return result, found_df
 
 
 def _best_basin(scores: Float[Array, " g"], leverages: Float[Array, " g"]) -> Int[Array, ""]:

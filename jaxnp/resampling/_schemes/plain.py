@@ -79,9 +79,8 @@ class Subsample(Scheme):
         self.replace = bool(replace)
 
     def draw(self, key: Key[Array, ""], data: Arrays) -> Resample:
-        return Resample(
-            (uniform_rows if self.replace else draws.permutation)(key, len(data[0]), self.size)
-        )
+        pick = uniform_rows if self.replace else draws.permutation
+        return Resample(pick(key, len(data[0]), self.size))
 
     def _prepared(self, data: Arrays) -> Scheme:
         if self.size >= len(data[0]) + self.replace:

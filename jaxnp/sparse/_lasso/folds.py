@@ -81,9 +81,8 @@ def cross_validate(
 
     def training(member: Bool[Array, " n"]) -> tuple[Batch, Array]:
         rest = dataclasses.replace(design, w=design.w * ~member)
-        return dataclasses.replace(problem, design=rest, tolerance=tolerance).scaled(
-            penalties, None
-        )
+        without_fold = dataclasses.replace(problem, design=rest, tolerance=tolerance)
+        return without_fold.scaled(penalties, None)
 
     def score(batch: Batch, size: Array, means: Array, member: Array) -> tuple[Array, Array, Array]:
         theta, _, converged = solve_batch(design.x, batch, problem.exact_only)

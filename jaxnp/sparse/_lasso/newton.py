@@ -108,10 +108,8 @@ def minimise(
     def one_round(state: tuple[Any, ...]) -> tuple[Any, ...]:
         (theta, _, _), pull, count = state
         places = lax.top_k(penalty.merits(theta, pull).astype(jnp.float32), size)[1]
-        columns, part = (
-            with_few_rows(jnp.vstack([x[places], y])),
-            Penalty(*(a[places] for a in penalty)),
-        )
+        columns = with_few_rows(jnp.vstack([x[places], y]))
+        part = Penalty(*(a[places] for a in penalty))
         found = _on_all_columns(columns[:-1], columns[-1], part, theta[places], tolerance / 100)
         return *checked(jnp.zeros_like(theta).at[places].set(found.theta)), count + 1
 

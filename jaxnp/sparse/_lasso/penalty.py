@@ -21,9 +21,8 @@ class Penalty(NamedTuple):
 
     def shrink(self, theta: Coordinates, step: Array | float) -> Coordinates:
         """The proximal map."""
-        return (theta - jnp.clip(theta, -step * self.slopes, step * self.slopes)) / (
-            1 + step * self.bends
-        )
+        thresholded = theta - jnp.clip(theta, -step * self.slopes, step * self.slopes)
+        return thresholded / (1 + step * self.bends)
 
     def violations(self, theta: Coordinates, pull: Coordinates) -> Coordinates:
         """How far each coordinate is from its condition for an optimum."""

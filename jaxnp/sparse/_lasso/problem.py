@@ -63,9 +63,9 @@ class Problem(eqx.Module):
         with shared_by_batch():
             lengths, spreads = in_float64(sizes, design.w)
         lengths = spreads if design.intercept else lengths
-        return lengths, jnp.where(
-            spreads > 0, spreads, lengths
-        ) if self.standardize else jnp.ones_like(lengths)
+        if self.standardize:
+            return lengths, jnp.where(spreads > 0, spreads, lengths)
+        return lengths, jnp.ones_like(lengths)
 
     def penalty(self, units: Float[Array, " p"]) -> Penalty:
         """For a strength of 1, on the coefficients."""
@@ -96,10 +96,8 @@ class Problem(eqx.Module):
             return ((image + bends * v * units) * units + (units == 0) * v).reshape(-1, p).T
 
         right = (loads * units).reshape(-1, p).T
-        return (
-            solve_symmetric(curvature, right, 20 * min(design.x.shape) + 200).T.reshape(free.shape)
-            * units
-        )
+        solved = solve_symmetric(curvature, right, 20 * min(design.x.shape) + 200)
+        return solved.T.reshape(free.shape) * units
 
     def largest_useful(self) -> Float[Array, ""]:
         return self.span()[0]
@@ -139,11 +137,9 @@ class Problem(eqx.Module):
         design, (lengths, units) = self.design, self.column_sizes()
         y, w, k = design.responses(), design.shares, len(design.y)
         size = safe.norm(y * jnp.sqrt(w), 1)[:, None]
-        size, inverse, (slopes, bends) = (
-            jnp.where(size > 0, size, 1),
-            safe.divide(1.0, lengths),
-            self.penalty(units),
-        )
+        size = jnp.where(size > 0, size, 1)
+        inverse = safe.divide(1.0, lengths)
+        slopes, bends = self.penalty(units)
         w = w + 0 * (strengths.sum() + slopes.sum())
 
         def each(values: Array) -> Array:
@@ -230,12 +226,8 @@ def _(primals: tuple[Problem, Array, Array], tangents: Any) -> tuple[Array, Arra
     coef, signs = _differentiable(*primals), jnp.sign(primals[2])
 
     def penalty_of(problem: Problem, strengths: Array) -> Penalty:
-        return Penalty(
-            *(
-                strengths[:, None, None] * part
-                for part in problem.penalty(problem.column_sizes()[1])
-            )
-        )
+        parts = problem.penalty(problem.column_sizes()[1])
+        return Penalty(*(strengths[:, None, None] * part for part in parts))
 
     def imbalance(arguments: tuple[Problem, Array]) -> Array:
         slopes, bends = penalty_of(*arguments)

@@ -70,9 +70,8 @@ def _solve(x: Array, batch: Batch, penalty: Penalty, guess: _Point) -> tuple[_Po
     eps, patience = jnp.finfo(x.dtype).eps, 2 if min(x.shape) <= MOST_ROWS else _MOST_ROUNDS
 
     def allowance(theta: Array) -> Array:
-        return batch.tolerance[:, None, None] * yardsticks + 2 * eps * (
-            1 + jnp.abs(theta).max(-1, keepdims=True)
-        )
+        rounding = 2 * eps * (1 + jnp.abs(theta).max(-1, keepdims=True))
+        return batch.tolerance[:, None, None] * yardsticks + rounding
 
     def one_round(state: tuple[Any, ...]) -> tuple[Any, ...]:
         point, _, excess, curvature, stalls, count = state
@@ -99,21 +98,17 @@ def _solve(x: Array, batch: Batch, penalty: Penalty, guess: _Point) -> tuple[_Po
         return (penalty.violations(*point) / allowance(point.theta)).max(-1)
 
     def unfinished(state: tuple[Any, ...]) -> Array:
-        return (state[-1] == 0) | (
-            (state[2] > 1).any() & (state[-2] < patience) & (state[-1] < _MOST_ROUNDS)
-        )
+        _, _, excess, _, stalls, count = state
+        return (count == 0) | ((excess > 1).any() & (stalls < patience) & (count < _MOST_ROUNDS))
 
     ones = jnp.ones(guess.theta.shape[:2], x.dtype)
     point, loss, excess, *_ = lax.while_loop(
         unfinished, one_round, (guess, ones, excess_at(guess), ones, 0, 0)
     )
-    coarse = (
-        penalty.violations(*point)
-        > jnp.maximum(_COARSEST, 2 * batch.tolerance)[:, None, None] * yardsticks
-    ).any(-1)
-    return point, Solved(
-        point.theta, penalty.duality_gap(point.theta, point.pull, loss), (excess <= 1) & ~coarse
-    )
+    coarsest = jnp.maximum(_COARSEST, 2 * batch.tolerance)[:, None, None] * yardsticks
+    coarse = (penalty.violations(*point) > coarsest).any(-1)
+    gap = penalty.duality_gap(point.theta, point.pull, loss)
+    return point, Solved(point.theta, gap, (excess <= 1) & ~coarse)
 
 
 def _on_working_set(
@@ -216,19 +211,12 @@ def _proximal_step(
             jnp.stack([theta - at.theta, common * (theta != 0) / (1 + step * penalty.bends)]),
         )
         # The root lies between the guess and what it reaches.
-        low, high = (
-            jnp.maximum(low, jnp.minimum(along, reached)),
-            jnp.minimum(high, jnp.maximum(along, reached)),
-        )
+        low = jnp.maximum(low, jnp.minimum(along, reached))
+        high = jnp.minimum(high, jnp.maximum(along, reached))
         new = along + (reached - along) / (1 + step[..., 0] * weight)
         new = jnp.where((new >= low) & (new <= high) & (count % 4 < 3), new, (low + high) / 2)
-        return (
-            new,
-            low,
-            high,
-            (jnp.abs(new - along) > 0.01 * jnp.abs(new) + rounding).any(),
-            count + 1,
-        )
+        moving = (jnp.abs(new - along) > 0.01 * jnp.abs(new) + rounding).any()
+        return new, low, high, moving, count + 1
 
     zero, rounding = jnp.zeros_like(step[..., 0]), jnp.finfo(step.dtype).eps / 8
     state = zero, zero - jnp.inf, zero + jnp.inf, common.any(), 0
