@@ -54,7 +54,10 @@ class Estimator(BaseEstimator):
         # In sorted order, a new kernel comes before its own fields.
         for key in sorted(key for key in params if "__" in key):
             name, _, path = key.partition("__")
-            super().set_params(**{name: replaced(getattr(self, name, self), path, params[key])})
+            known = self.get_params(deep=False)
+            # scikit-learn refuses an unknown name itself, and lists the valid ones.
+            value = replaced(known[name], path, params[key]) if name in known else None
+            super().set_params(**{name: value})
         return self
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -78,7 +81,13 @@ class Estimator(BaseEstimator):
     def _evaluate(self, method: str, X: Data, dtype: Any = np.float64) -> np.ndarray:
         check_is_fitted(self)
         x = self._checked(X, reset=False, finite=True)
-        values = getattr(self.fit_, method)(self._points(padded(x, bucket(len(x)))))
+        evaluate = getattr(self.fit_, method)
+        try:
+            values = evaluate(self._points(padded(x, bucket(len(x)))))
+        except ValueError:
+            values = None
+        if values is None:  # So that the error does not count the added rows among the bad ones.
+            values = evaluate(self._points(x))
         # Slicing on the device would compile for each length.
         return np.array(np.asarray(values)[: len(x)], dtype)
 

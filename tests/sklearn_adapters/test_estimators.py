@@ -225,6 +225,17 @@ def test_padding_changes_no_tuned_fit(estimator, d, targets):
 
 
 @pytest.mark.long
+def test_errors_in_predict_count_the_real_rows():
+    model = jsk.Ridge(penalty=1).fit(frame(X), Y)
+    with pytest.raises(ValueError, match="has 1 missing"):
+        model.predict(frame(np.array([[0.5, 0.5], [0.5, np.nan]])))
+
+
+def test_a_misspelt_nested_parameter_is_named():
+    with pytest.raises(ValueError, match=r"Invalid parameter 'colonel'.*'kernel'"):
+        jsk.SVM().set_params(colonel__scale=1)
+
+
 def test_solvers_agree_with_scikit_learns():
     ours = jsk.SVM(kernel=RBF(0.5)).fit(X, LABELS, W)
     theirs = svm.SVC(gamma=2, tol=1e-8).fit(X, LABELS, W)
