@@ -140,10 +140,8 @@ def in_unit(column: np.ndarray, kind: str | None, name: str) -> np.ndarray:
     if np.array_equal(whole, column, equal_nan=True):
         return whole
     # Months differ in length, so a fraction is taken of the unit that the time falls in.
-    start, end = (
-        whole.astype(column.dtype),
-        (whole + np.ones((), f"m8{dtype.str[3:]}")).astype(column.dtype),
-    )
+    start = whole.astype(column.dtype)
+    end = (whole + np.ones((), f"m8{dtype.str[3:]}")).astype(column.dtype)
     return whole.astype(np.int64) + (column - start) / (end - start)
 
 
@@ -162,3 +160,9 @@ def to_device(tree: Any) -> Any:
 @jax.jit
 def _identity(arrays: list[Any]) -> list[Any]:
     return arrays
+
+
+def single(value: Any, name: str) -> Any:
+    if value.ndim:
+        raise ValueError(f"{name} must be one number; jax.vmap handles several.")
+    return value

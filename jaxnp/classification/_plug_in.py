@@ -12,13 +12,12 @@ from jaxtyping import Array, Bool, Float
 
 from jaxnp import _inputs
 from jaxnp._bandwidth.fit import kernel_sample
-from jaxnp._bandwidth.rows import usable
-from jaxnp._bandwidth.search import near_an_end
 from jaxnp._inputs import AnyArray, Data, Origin, Sample
 from jaxnp._inputs.classes import Classes, indicators
+from jaxnp._inputs.weighting import usable
 from jaxnp._leakage import refuse_copied_rows
 from jaxnp._numerics import safe
-from jaxnp._numerics.descent import Method, around, minimise
+from jaxnp._numerics.descent import Method, around, minimise, near_an_end
 from jaxnp._numerics.picking import spread_rows
 from jaxnp._numerics.staging import compiled
 from jaxnp._printing import summary
@@ -67,9 +66,8 @@ def kernel_classifier(
     )
     if not isinstance(bandwidth, str):
         return KernelClassifier(found, regress(bandwidth=bandwidth))
-    if _inputs.choice(bandwidth, "bandwidth", ("cv", "column_cv")) == "cv" and np.shape(x)[1:] > (
-        2,
-    ):
+    rule = _inputs.choice(bandwidth, "bandwidth", ("cv", "column_cv"))
+    if rule == "cv" and np.shape(x)[1:] > (2,):
         data, origin, y_origin, kernels = kernel_sample(x, responses, weights, None, kernel)
         if y_origin is not None and not categorical(kernels):
             refuse_copied_rows(data)

@@ -16,8 +16,8 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxnp._derivatives import Orders
 from jaxnp._numerics import safe
 from jaxnp._numerics.blocks import keep
-from jaxnp._numerics.staging import jvp_of_changed
 from jaxnp._numerics.sums.exact import Neighbours, dot, row_sums
+from jaxnp._numerics.tangents import jvp_of_changed
 from jaxnp.kernels._product import Kernels, continuous, split_product
 
 _SEPARATE_SUMS_UP_TO = 6
@@ -160,10 +160,8 @@ def solve(
         return (jnp.where(here[:, None], row, table - table[:, a, None] * row), dropped), None
 
     table = jnp.concatenate([matrix, jnp.broadcast_to(identity, matrix.shape), right], axis=1)
-    carry, steps = (
-        (table, jnp.zeros(diagonal.shape, bool)),
-        (np.arange(p, dtype=np.uint32), identity, multiples, floor),
-    )
+    carry = (table, jnp.zeros(diagonal.shape, bool))
+    steps = (np.arange(p, dtype=np.uint32), identity, multiples, floor)
     (table, _), _ = lax.scan(eliminate, carry, steps)
     return LocalFit(table[:, 2 * p :], table[:, p : 2 * p], diagonal, shift, centre)
 

@@ -12,14 +12,14 @@ from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Bool, Float
 
 from jaxnp import _inputs
-from jaxnp._bandwidth.search import near_an_end
 from jaxnp._inputs import AnyArray, Data
 from jaxnp._leakage import refuse_copied_rows
 from jaxnp._numerics import safe
 from jaxnp._numerics.blocks import block_size, map_blocks
-from jaxnp._numerics.descent import Method, around, descend, differentiable
+from jaxnp._numerics.branching import either
+from jaxnp._numerics.descent import Method, around, descend, differentiable, near_an_end
 from jaxnp._numerics.spectral import RidgeSpectrum
-from jaxnp._numerics.staging import compiled, either, is_traced
+from jaxnp._numerics.staging import compiled, is_traced
 from jaxnp._numerics.wide import in_float64
 from jaxnp._printing import summary
 from jaxnp.sparse._graded import Axes, is_graded
@@ -259,18 +259,15 @@ def _(primals: tuple[_Equations, Array], tangents: Any) -> tuple[Array, Array]:
         return (equations.coef(penalty) ** 2).sum() - radius**2
 
     change = jax.jvp(functools.partial(excess, penalty=penalty), primals, tangents)[1]
-    return penalty, change * safe.divide(
-        1.0, -jax.grad(excess, 2)(*primals, penalty) * (penalty > 0)
-    )
+    slope = jax.grad(excess, 2)(*primals, penalty)
+    return penalty, change * safe.divide(1.0, -slope * (penalty > 0))
 
 
 @compiled()
 def _fit(design: Design, penalty: AnyArray | None, radius: AnyArray | None) -> tuple[Array, ...]:
     def solve(design: Design, penalty: Any, radius: Array | None) -> tuple[Array, ...]:
-        equations, diagnostics = (
-            _Equations(design),
-            [jnp.asarray(True), jnp.asarray(False), jnp.zeros(())],
-        )
+        equations = _Equations(design)
+        diagnostics = [jnp.asarray(True), jnp.asarray(False), jnp.zeros(())]
         if radius is not None:
             penalty = _by_radius(equations, radius)
         elif penalty is None:

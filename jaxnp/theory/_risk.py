@@ -13,13 +13,15 @@ from jaxtyping import Array, Float, Int, Key
 
 from jaxnp import _inputs
 from jaxnp._inputs import Data
+from jaxnp._inputs.numbers import Numbers, number, required, whole
 from jaxnp._numerics.draws import threefry_key
+from jaxnp._numerics.namespace import namespace
 from jaxnp._numerics.program import Traced
 from jaxnp._numerics.staging import compiled, is_traced
 from jaxnp._printing import summary
 from jaxnp.resampling._loop import replicate
 from jaxnp.theory._metrics import NAMED
-from jaxnp.theory._numbers import Numbers, namespace, narrowed, number, required, whole
+from jaxnp.theory._numbers import narrowed
 
 _CLEARANCE = 10  # the least error that is trusted, in units of the last place of the estimate
 
@@ -157,9 +159,8 @@ def _simulate(
         return total + counted.sum(0), (NAMED[metric](drawn, 0) ** 2, NAMED[metric](rounding[0], 0))
 
     zero = jnp.zeros(errors.program.output_shapes[0])
-    total, (losses, rounding) = lax.scan(
-        jax.checkpoint(add, prevent_cse=False), zero, jnp.arange(steps) * size
-    )  # pyright: ignore[reportPrivateImportUsage]
+    step = jax.checkpoint(add, prevent_cse=False)  # pyright: ignore[reportPrivateImportUsage]
+    total, (losses, rounding) = lax.scan(step, zero, jnp.arange(steps) * size)
     return losses.ravel()[:count], NAMED[metric](total / count, 0) ** 2, rounding[0]
 
 

@@ -4,15 +4,17 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxnp._bandwidth.rows import usable
 from jaxnp._inputs import AnyArray, Data, Origin
+from jaxnp._inputs.numbers import Numbers, number, required
 from jaxnp._inputs.responses import further_columns
+from jaxnp._inputs.weighting import usable
 from jaxnp._numerics import safe
 from jaxnp._numerics.blocks import block_size, map_blocks
+from jaxnp._numerics.namespace import precisely
 from jaxnp._numerics.staging import compiled
 from jaxnp._printing import summary
 from jaxnp.regression import LinearSmoother, LocalPolynomial
-from jaxnp.theory._numbers import Numbers, narrowed, number, precisely, required
+from jaxnp.theory._numbers import narrowed
 
 
 class SmootherRisk(eqx.Module):
@@ -68,9 +70,8 @@ def weight_bound(fit: LocalPolynomial, points: Data) -> Float[Array, ""]:
 
     Each window must hold enough rows for the fit's degree, since the bound on the bias needs it.
     """
-    if not isinstance(fit, LocalPolynomial) or [
-        getattr(kernel, "support", None) for kernel in fit.kernels
-    ] != [1]:
+    kernels = fit.kernels if isinstance(fit, LocalPolynomial) else ()
+    if [getattr(kernel, "support", None) for kernel in kernels] != [1]:
         raise ValueError(
             "fit must be a local polynomial of one column, with a kernel on [-1, 1] such as "
             '"epanechnikov".'

@@ -13,14 +13,15 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxnp import _inputs
-from jaxnp._bandwidth.rows import usable
 from jaxnp._derivatives import Partials
 from jaxnp._inputs import AnyArray, Data, Origin, Sample
 from jaxnp._inputs.responses import regression_sample
+from jaxnp._inputs.weighting import usable
 from jaxnp._leakage import refuse_copied_rows
 from jaxnp._numerics.blocks import block_size, map_blocks
+from jaxnp._numerics.branching import repair_if
 from jaxnp._numerics.gram import product
-from jaxnp._numerics.staging import compiled, is_traced, repair_if
+from jaxnp._numerics.staging import compiled, is_traced
 from jaxnp._numerics.sums.queries import where_finite
 from jaxnp._printing import summary
 from jaxnp.density._support import Support, contains, support_of
@@ -214,10 +215,8 @@ class Series(LinearSmoother):
     ) -> tuple[Any, Float[Array, " o"]]:
         data, (rows, inverse, *_) = usable(self.data), self._solution
         at_rows = self._terms.combined(None, rows, self._terms.near(data)).T / data.w.sum()
-        payload, ids = (
-            data.w * jnp.reshape(jnp.asarray(factors), (-1, data.size)),
-            jnp.arange(data.size),
-        )
+        payload = data.w * jnp.reshape(jnp.asarray(factors), (-1, data.size))
+        ids = jnp.arange(data.size)
 
         def one_query(features: Float[Array, "o p"]) -> Any:
             values = self._solution.centred(features @ self._solution.loadings.T, wanted.total)
@@ -228,9 +227,8 @@ class Series(LinearSmoother):
                 one_query, self._combined(None, queries, wanted), block_size(data.size // 8)
             )
 
-        return where_finite(evaluate, jnp.asarray(queries), self._terms.width), wanted.per(
-            self._terms.width
-        )
+        width = self._terms.width
+        return where_finite(evaluate, jnp.asarray(queries), width), wanted.per(width)
 
     def _debiased(self, order: int) -> Self:
         """Least squares on more terms, so that what is left out is small beside the noise.
@@ -265,10 +263,8 @@ class Series(LinearSmoother):
 
     def _solved(self) -> Self:
         centre = self.y_origin.restore(jnp.zeros(()))
-        return dataclasses.replace(
-            self,
-            _solution=solve(self._terms, moments(self._terms, self.data), centre, self._projection),
-        )
+        solution = solve(self._terms, moments(self._terms, self.data), centre, self._projection)
+        return dataclasses.replace(self, _solution=solution)
 
     def _combined(
         self, loadings: Array | None, queries: Array, wanted: Partials

@@ -17,12 +17,20 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxnp._bandwidth.rows import Rows, merge
-from jaxnp._bandwidth.search import near_an_end
 from jaxnp._numerics import safe, spline
 from jaxnp._numerics.blocks import block_size, map_blocks
-from jaxnp._numerics.descent import Method, Minimum, Objective, around, descend, differentiable
+from jaxnp._numerics.branching import repair_if
+from jaxnp._numerics.descent import (
+    Method,
+    Minimum,
+    Objective,
+    around,
+    descend,
+    differentiable,
+    near_an_end,
+)
 from jaxnp._numerics.gram import product
-from jaxnp._numerics.staging import compiled, repair_if
+from jaxnp._numerics.staging import compiled
 from jaxnp.regression._spline.knots import SortedRows
 from jaxnp.regression._spline.spectrum import WIDEST_RANGE, Spectrum
 from jaxnp.tuning import TuneResult
@@ -176,10 +184,8 @@ def _search(
     low, high = _finest(knots._replace(x=rows.x[0], w=rows.weight), m), math.log(2)
     if rule == "df":
         low, high = low - 4, high + 4
-    grid, criterion = (
-        lax.stop_gradient(jnp.linspace(low, high, _N_GRID)),
-        _Criterion(rows, None, df, m),
-    )
+    grid = lax.stop_gradient(jnp.linspace(low, high, _N_GRID))
+    criterion = _Criterion(rows, None, df, m)
     if rule == "cv":
         # A row far from the others is predicted by extrapolation, and would outweigh them all.
         fit = lax.stop_gradient(criterion).fit
@@ -194,9 +200,8 @@ def _search(
     root = jnp.exp(log_h) * knots.widest_root(m)
     at_bound = near_an_end(log_h, low, jnp.asarray(high))
     gap = found.gap if rule == "df" else safe.divide(found.gap, 2 * m * found.value)
-    return TuneResult(
-        root, found.value, found.converged, at_bound, lax.stop_gradient(gap)
-    ), found_df
+    result = TuneResult(root, found.value, found.converged, at_bound, lax.stop_gradient(gap))
+    return result, found_df
 
 
 def _best_basin(scores: Float[Array, " g"], leverages: Float[Array, " g"]) -> Int[Array, ""]:
