@@ -111,7 +111,7 @@ def ks_critical_value(
     return _critical_value(_inputs.random_key(key), level, *sizes, count)
 
 
-@compiled("n", "m", "count")
+@compiled("n", "m", "count", repeats=True)
 def _critical_value(key: Array, level: Array, n: int, m: int, count: int) -> Float[Array, ""]:
     def draw(key: Array) -> Array:
         u = jax.random.uniform(key, (n + m,))

@@ -91,7 +91,7 @@ def _search(x: Float[Array, "p n"], y: Float[Array, " n"], k: int) -> Int[Array,
     return jnp.append(first, gains(first).argmax())
 
 
-@compiled("k")
+@compiled("k", repeats=True)
 def _fit(design: Design, k: int) -> tuple[Array, ...]:
     def solve(design: Design) -> tuple[Array, ...]:
         x, y, shares = design.centred(design.x), design.centred(design.y), design.shares

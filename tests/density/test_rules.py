@@ -119,6 +119,7 @@ SHAPES = {
 
 
 @pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.long
 def test_large_samples_get_the_exact_rule(shape):
     x = SHAPES[shape](R(0), 1500)
     assert_close(bandwidth(x, "plugin"), sheather_jones(x), 1e-3)

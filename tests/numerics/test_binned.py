@@ -122,6 +122,7 @@ def test_many_tied_rows_and_a_narrow_kernel(quick_compile):
     assert_close(jaxnp.local_polynomial(x, y, bandwidth=0.15).loo_residuals(), y - means, 1e-5)
 
 
+@pytest.mark.long
 def test_sparse_tails_of_a_long_column():
     x = R(0).standard_cauchy(8200)
     fast, exact = both(jaxnp.local_polynomial, x, np.sin(x) + R(1).normal(size=8200), bandwidth=0.3)
@@ -138,6 +139,7 @@ def test_vmap_over_bandwidths_and_export(quick_compile):
 
 @pytest.mark.parametrize("shape", ["cauchy", "tied"])
 @pytest.mark.parametrize("method", ["auto", "exact"])
+@pytest.mark.long
 def test_a_million_rows(shape, method):
     x, points = SHAPES[shape](R(0), 10**6), np.array([0.0, 0.05, 3, -40])
     expected = oracles.density(x, points, 0.1)

@@ -123,6 +123,7 @@ DESIGNS = {
 
 @pytest.mark.parametrize("n", [1500, 20000])
 @pytest.mark.parametrize("design", DESIGNS)
+@pytest.mark.long
 def test_large_samples_get_the_minimiser_of_the_score(design, n, float64):
     x, w = DESIGNS[design](R(0), n), R(2).integers(0, 4, n)
     fit = jaxnp.local_polynomial(x, noisy_sine(x, 1), weights=w)
@@ -130,6 +131,7 @@ def test_large_samples_get_the_minimiser_of_the_score(design, n, float64):
     assert_close(h, argmin(lambda h: fit.with_bandwidth(h).cv_score(), h / 3, h * 3), 0.02)
 
 
+@pytest.mark.long
 def test_a_signal_finer_than_the_summary_is_found():
     t = np.arange(80_000.0)
     fit = jaxnp.local_polynomial(t, np.sin(t / 2) + 0.3 * R(0).normal(size=len(t)))

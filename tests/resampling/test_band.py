@@ -38,6 +38,7 @@ def test_a_regression_band_equals_the_direct_multiplier_bootstrap(n, derivative,
 
 
 @pytest.mark.parametrize("counts", [False, True])
+@pytest.mark.long
 def test_regression_coverage(counts):
     hits = []
     for seed in range(100):
@@ -64,6 +65,7 @@ def test_one_extrapolated_row_is_not_a_long_tail():
     np.testing.assert_allclose(band.high - band.center, band.center - band.low, rtol=0.1)
 
 
+@pytest.mark.long
 def test_a_stretch_without_events_still_gets_a_band():
     chance, hits = lambda x: 1 / (1 + np.exp(5 - 10 * x)), []
     for seed in range(100):
@@ -106,6 +108,7 @@ def test_a_flat_stretch_that_is_really_quiet_stays_narrow(y):
         ("ecdf", stats.norm, np.linspace(-3, 3, 30), {}),
     ],
 )
+@pytest.mark.long
 def test_density_coverage(estimator, law, grid, options):
     truth, hits = law.pdf(grid) if estimator == "kde" else law.cdf(grid), []
     for seed in range(300):
