@@ -19,6 +19,7 @@ from jaxnp.sparse._linear import Design
 
 _N_PENALTIES, _USUAL = 200, 100  # The usual ones reach the path's default ratio.
 _TOLERANCE = 3e-3  # A score needs fewer digits than coefficients do.
+_TIED = 2e-6
 _COSTLY = 128  # With more columns in use, a score that has clearly turned up is only scouted.
 _SCOUTING_TOLERANCE = 2e-2
 
@@ -30,7 +31,8 @@ class Curve(NamedTuple):
 
     @property
     def best(self) -> Int[Array, ""]:
-        return self.scores.argmin()
+        """Of the scores that differ from the least by rounding, that of the largest penalty."""
+        return (self.scores <= self.scores.min() * (1 + _TIED)).argmax()
 
     @property
     def n_tried(self) -> Int[Array, ""]:
