@@ -4,6 +4,7 @@ import os
 import jax
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 # Tests spend their time tracing and compiling, on as many workers as there are cores.
 _FLAGS = ["--xla_cpu_parallel_codegen_split_count=1", "--xla_llvm_disable_expensive_passes=true"]
@@ -22,6 +23,8 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+# Hypothesis also draws from the literals of loaded modules, so any edit would change the examples.
+providers._get_local_constants = lambda: providers._local_constants
 
 
 @pytest.fixture

@@ -68,6 +68,11 @@ class Window(eqx.Module):
         pairs = [[tuple(np.add(a, b)) for b in self.powers] for a in self.powers]
         return products, np.array([[place[entry] for entry in row] for row in pairs])
 
+    @property
+    def greatest_gain(self) -> int:
+        """It admits a window at the edge of dense data, where rounding alone does as much harm."""
+        return 100 * 8 ** max(0, self.degree + len(self.kernels) - 3)
+
     def kernel(self, offsets: Sequence[Array]) -> tuple[Array, Array]:
         return split_product(self.kernels, offsets, self.h)
 
@@ -95,14 +100,17 @@ class LocalFit(NamedTuple):
     def well_conditioned(
         self, window: Window, removed: Float[Array, ""] | float = 0
     ) -> Bool[Array, ""]:
-        """Whether errors in the sums, relative to the mass before `removed` went, stay small.
-
-        The limit admits a window at the edge of dense data, where rounding alone does as much harm.
-        """
-        limit = 100 * 8 ** max(0, window.degree + len(window.kernels) - 3)
+        """Whether errors in the sums, relative to the mass before `removed` went, stay small."""
+        limit = window.greatest_gain
         mass = self.diagonal[0] + removed
         gains = (self.inverse[a, a] * (size + mass) for a, size in enumerate(self.diagonal))
         return functools.reduce(jnp.logical_and, ((gain > 0) & (gain < limit) for gain in gains))
+
+    def within_reach(self, window: Window) -> Bool[Array, ""]:
+        """Whether carrying the fit from its centre to the query keeps those errors small too."""
+        at_query = self.selectors(window, [(0,) * len(self.centre)])
+        gain = _product(_product(at_query, self.inverse), at_query.T)[0, 0] * self.diagonal[0]
+        return gain < window.greatest_gain
 
     def selectors(self, window: Window, orders: Sequence[Orders]) -> Float[Array, "o p"]:
         """The derivatives of each monomial at the query, with respect to `unit` lengths."""

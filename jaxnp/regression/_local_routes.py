@@ -64,7 +64,7 @@ def map_fits(
 
     def from_nodes(near: Neighbours) -> tuple[Any, Array, Array]:
         fit = fit_window(window, near, k)
-        return read(fit, near), fit.well_conditioned(window), fit.mass
+        return read(fit, near), fit.well_conditioned(window) & fit.within_reach(window), fit.mass
 
     def from_rows(near: Neighbours) -> Any:
         return read(fit_window(window, near, k), near)

@@ -73,6 +73,15 @@ def test_regression(tolerance, problem):
         np.testing.assert_allclose(ours, expected, rtol=tolerance, atol=tolerance * scale + 2e-7)
 
 
+def test_extrapolating_from_tied_values(quick_compile):
+    r, points = R(8), np.linspace(-3, 5, 600)
+    x, w = SHAPES["tied"](r, N), r.exponential(size=N)
+    values, places = np.unique(x, return_inverse=True)
+    matrix = oracles.smoother_matrix(values, points, 0.56, w=np.bincount(places, w))
+    fit = jaxnp.local_polynomial(x, np.sin(x), bandwidth=0.56, weights=w)
+    assert_close(fit(points), matrix @ np.sin(values), 1e-4, scale=1)
+
+
 @given(problem=problems())
 def test_higher_degree_derivatives(problem):
     x, y, w, h, _ = problem
