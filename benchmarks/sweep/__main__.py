@@ -37,7 +37,7 @@ def _cell(result: Any) -> str:
 
 def _row(name: str, size: int, ways: list[str], limit: float) -> list[str]:
     ours = _measure(name, size, ways, limit)
-    peers = {peer: _measure(name, size, [peer], limit / 6)[peer] for peer in JOBS[name].peers}
+    peers = {peer: _measure(name, size, [peer], limit / 4)[peer] for peer in JOBS[name].peers}
     timed = {peer: result for peer, result in peers.items() if isinstance(result, dict)}
     peaks = [f"{r['peak'] / 1e6:.0f}" for r in ours.values() if isinstance(r, dict)]
     against = [", ".join(f"{peer}: {reason}" for peer, reason in peers.items()) or "-", "-"]

@@ -174,4 +174,5 @@ class Legendre(PolynomialKernel):
         return total
 
     def _sign_changes(self) -> list[float]:
-        return [root for root in np.polynomial.legendre.legroots(self._coefficients()) if root > 0]
+        roots = np.polynomial.legendre.legroots(self._coefficients()).real
+        return roots[roots > 0].tolist()

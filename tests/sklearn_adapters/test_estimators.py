@@ -107,7 +107,7 @@ def test_rows_of_weight_zero_are_absent():
     [
         lambda t: (1.7e9 + t)[:, None],
         lambda t: (1_700_000_000_000 + t)[:, None],
-        lambda t: pd.DataFrame({"t": np.datetime64("2024-01-01T00:00:00") + t}),
+        lambda t: pd.DataFrame({"t": np.datetime64("2024-01-01T00:00:00") + t.astype("m8[s]")}),
         lambda t: pl.DataFrame({"t": 1_700_000_000_000 + t}),
     ],
 )
