@@ -22,8 +22,8 @@ class Measurement(NamedTuple):
     answer: Any
 
 
-def peak_bytes(who: int = resource.RUSAGE_SELF) -> int:
-    return resource.getrusage(who).ru_maxrss * _RSS_UNIT
+def peak_bytes() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * _RSS_UNIT
 
 
 def measure(build: Callable[[], Case], *, float64: bool) -> Measurement:

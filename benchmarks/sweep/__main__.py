@@ -44,8 +44,9 @@ def _row(name: str, size: int, ways: list[str], limit: float) -> list[str]:
     if timed:
         peer = min(timed, key=lambda peer: timed[peer]["warm"])
         seconds, first = timed[peer]["warm"], ours[ways[0]]
+        peak = timed[peer].get("peak")
         against = [
-            f"{peer}, {duration(seconds)}, {timed[peer]['peak'] / 1e6:.0f} MB",
+            f"{peer}, {duration(seconds)}" + (f", {peak / 1e6:.0f} MB" if peak else ""),
             f"{seconds / first['warm']:.2g}" if isinstance(first, dict) else "-",
         ]
     memory = " to ".join(dict.fromkeys(peaks[:1] + peaks[-1:]))

@@ -1,7 +1,6 @@
 """Time one job at one size in this process, and print a line of JSON for each way of calling it."""
 
 import json
-import resource
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -68,7 +67,7 @@ def _ours(way: str, job: Job, data: Data) -> dict[str, Any] | None:
 def _peer(peer: Callable[..., Any] | R, data: Data) -> dict[str, Any]:
     if isinstance(peer, R):
         seconds = in_r(*peer, _BUDGET, **dict(zip("xy", data, strict=False)))().seconds
-        return {"warm": seconds, "peak": peak_bytes(resource.RUSAGE_CHILDREN)}
+        return {"warm": seconds}  # A child inherits this process's peak memory, so R's is unknown.
     seconds = once(lambda: peer(*data)).seconds
     if seconds < _SLOW:
         seconds = fastest(lambda: peer(*data), _BUDGET).seconds
