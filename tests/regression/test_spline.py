@@ -207,3 +207,17 @@ def test_many_curves_on_one_design_each_get_their_own_penalty():
             (penalty - 1, penalty + 1),
         )
         assert_allclose(penalty, best.x, atol=2e-3)
+
+
+@pytest.mark.long
+def test_finer_cells_find_the_minimum_of_gcv_for_a_fine_signal():
+    x = R(0).uniform(size=70_000)
+    y = np.sin(300 * x) + 0.3 * R(1).normal(size=len(x))
+    tuned = jaxnp.smoothing_spline(x, y)
+
+    def gcv(factor):
+        fit = jaxnp.smoothing_spline(x, y, penalty=float(tuned.penalty) * factor)
+        return np.mean((y - np.asarray(fit.fitted())) ** 2) / (1 - float(fit.df) / len(x)) ** 2
+
+    assert 85 < tuned.df < 1365  # too fine for the first cells, and not for the second
+    assert gcv(1) < min(gcv(1.1), gcv(1 / 1.1))
