@@ -1,5 +1,7 @@
 """Arithmetic whose value and gradient stay finite at zero. NaN still passes through."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jax import lax
@@ -20,9 +22,9 @@ def _(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Arra
     return quotient, (tangents[0] - quotient * tangents[1]) * inverse
 
 
-def sqrt(a: Float[Array, "..."]) -> Float[Array, "..."]:
+def sqrt(a: Float[Array, "..."], xp: Any = jnp) -> Float[Array, "..."]:
     """The root of the positive part."""
-    return jnp.where(a <= 0, 0, jnp.sqrt(jnp.where(a <= 0, 1, a)))
+    return xp.where(a <= 0, 0, xp.sqrt(xp.where(a <= 0, 1, a)))
 
 
 def norm(a: Float[Array, "..."], axis: int) -> Float[Array, "..."]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxnp._inputs.arrays import to_device
 from jaxnp._inputs.numbers import Numbers
+from jaxnp._numerics import safe
 from jaxnp._numerics.namespace import namespace
 
 P = ParamSpec("P")
@@ -17,8 +18,7 @@ T = TypeVar("T")
 
 def root(squares: Numbers) -> Numbers:
     """The square root, with a gradient of 0 at 0."""
-    xp = namespace(squares).xp
-    return xp.where(squares <= 0, 0, xp.sqrt(xp.where(squares <= 0, 1, squares)))
+    return safe.sqrt(squares, namespace(squares).xp)
 
 
 def narrowed(function: Callable[P, T]) -> Callable[P, T]:
