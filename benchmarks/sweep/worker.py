@@ -13,7 +13,8 @@ import pandas as pd
 from benchmarks.ours import peak_bytes
 from benchmarks.peers import in_r
 from benchmarks.sweep.data import Data
-from benchmarks.sweep.jobs import JOBS, N_POINTS, Job, R
+from benchmarks.sweep.job import N_POINTS, Job, R
+from benchmarks.sweep.jobs import JOBS
 from benchmarks.timing import fastest, once
 
 WAYS = ("numpy", "pandas", "jit", "vmap", "grad", "sklearn")
