@@ -16,6 +16,7 @@ from jaxnp._numerics.devices import ONE_DEVICE, Devices
 from jaxnp._numerics.order import argsort, run_numbers
 from jaxnp._numerics.safe import divide
 from jaxnp._numerics.scatter import window
+from jaxnp._numerics.staging import Record
 from jaxnp._numerics.sums.exact import Neighbours, Source, all_rows
 
 _ALL_PAIRS_UP_TO = 1024
@@ -25,7 +26,7 @@ Score = Callable[[Rows, Neighbours, Float[Array, " r"]], Any]
 neighbour's weight that remains when a member of the row is left out."""
 
 
-class Pairs(eqx.Module):
+class Pairs(Record):
     """Rows to be scored, and a way to find their neighbours."""
 
     rows: Rows

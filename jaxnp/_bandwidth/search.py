@@ -3,7 +3,6 @@
 import abc
 import math
 
-import equinox as eqx
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
@@ -14,6 +13,7 @@ from jaxnp._bandwidth.pairs import AllPairs, Pairs
 from jaxnp._bandwidth.summary import Summary
 from jaxnp._numerics.blocks import block_size, map_blocks
 from jaxnp._numerics.descent import Method, Minimum, minimise, near_an_end
+from jaxnp._numerics.staging import Record
 from jaxnp.kernels._product import (
     Kernels,
     all_gaussian,
@@ -30,7 +30,7 @@ _HANDICAP = 10  # on each step down in `trial_shares`, in units of the score div
 _LEAST_BORROWED = 1e-4  # at the least smoothing, all other levels together weigh this many rows
 
 
-class Rule(eqx.Module):
+class Rule(Record):
     """A way to choose bandwidths, in units in which the data are about 1 in size."""
 
     kernels: Kernels
@@ -185,7 +185,7 @@ class CrossValidation(Rule):
         return len(scores) - 1 - jnp.argmin(scores[::-1])
 
 
-class _MeanLoss(eqx.Module):
+class _MeanLoss(Record):
     rule: CrossValidation
     pairs: Pairs
     summary: Summary

@@ -1,6 +1,5 @@
 """Applying a bandwidth rule to a sample of any size."""
 
-import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -14,14 +13,14 @@ from jaxnp._bandwidth.summary import summarise
 from jaxnp._inputs import Origin, Sample
 from jaxnp._inputs.weighting import extremes, usable
 from jaxnp._numerics.branching import repair_if
-from jaxnp._numerics.staging import compiled, is_traced
+from jaxnp._numerics.staging import Record, compiled, is_traced
 from jaxnp.kernels._product import except_categories, gaussian_equivalent
 from jaxnp.tuning import TuneResult, warn_unless_converged
 
 _SORT_UP_TO = 2**14
 
 
-class _Choice(eqx.Module):
+class _Choice(Record):
     result: TuneResult
     constant: Bool[Array, " d"]
     unresolved: Bool[Array, ""]

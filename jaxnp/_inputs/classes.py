@@ -15,12 +15,12 @@ from jaxnp._inputs.levels import is_missing
 from jaxnp._inputs.origin import Origin
 from jaxnp._inputs.responses import refuse_categories
 from jaxnp._inputs.samples import Sample, checked_weights, sample
-from jaxnp._numerics.staging import is_traced
+from jaxnp._numerics.staging import Record, is_traced
 
 _MOST_CLASSES = 1000
 
 
-class Classes(eqx.Module):
+class Classes(Record):
     """The distinct labels in ascending order: an array if JAX holds them exactly, else static."""
 
     numbers: Array | None

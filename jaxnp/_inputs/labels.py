@@ -8,10 +8,10 @@ from jaxtyping import Array, Float, Int
 
 from jaxnp._inputs.arrays import Data, float_dtype, reject
 from jaxnp._inputs.levels import is_missing
-from jaxnp._numerics.staging import is_traced
+from jaxnp._numerics.staging import Record, is_traced
 
 
-class Groups(eqx.Module):
+class Groups(Record):
     """Groups numbered by first appearance, so that renaming them changes nothing.
 
     Attributes:

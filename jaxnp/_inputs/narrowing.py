@@ -32,6 +32,8 @@ def high_and_low(value: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def aligned_empty(shape: tuple[int, int]) -> np.ndarray:
     """An array that JAX can adopt on the CPU without copying it."""
+    if shape[0] * shape[1] <= _CACHED_ROWS:  # `to_device` copies these.
+        return np.empty(shape, float_dtype())
     size = shape[0] * shape[1] * float_dtype().itemsize
     raw = np.empty(size + 64, np.uint8)
     start = -raw.ctypes.data % 64

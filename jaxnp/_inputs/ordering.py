@@ -1,6 +1,5 @@
 """One column as its distinct values in ascending order, for fits that follow that order."""
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -18,10 +17,10 @@ from jaxnp._inputs.origin import Origin, centre_columns
 from jaxnp._inputs.responses import response
 from jaxnp._inputs.samples import Sample, checked_weights
 from jaxnp._numerics import order
-from jaxnp._numerics.staging import is_traced
+from jaxnp._numerics.staging import Record, is_traced
 
 
-class OrderedSample(eqx.Module):
+class OrderedSample(Record):
     """Rows in the user's order, and where each lies among the distinct values of x.
 
     Attributes:

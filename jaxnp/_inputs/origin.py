@@ -166,10 +166,12 @@ def centre_columns(
         origin = Origin(zero, zero, (None,) * d, None, levels)  # pyright: ignore[reportArgumentType]
         return jnp.asarray(columns, float_dtype()), origin
     known = live is not None and not is_traced(live) and not live.all()
-    picks = np.flatnonzero(np.asarray(live)) if known else range(n)
-    picks = np.asarray(picks[:: max(1, len(picks) // (_CENTRE_ROWS if d < 64 else 15)) | 1])
+    rows = np.flatnonzero(np.asarray(live)) if known else None
+    stride = (n if rows is None else len(rows)) // (_CENTRE_ROWS if d < 64 else 15) | 1
+    picks = slice(None, None, stride) if rows is None else rows[::stride]
     centres = _medians(columns, picks, distinct=is_traced(live))
-    centres[[j for j, found in enumerate(levels) if found]] = 0
+    if levels:
+        centres[[j for j, found in enumerate(levels) if found]] = 0
     if np.abs(centres).max() > np.finfo(float_dtype()).max:
         raise ValueError(f"{name} is too large for {float_dtype()}; rescale it or enable float64.")
     is_list = isinstance(columns, list)
@@ -192,18 +194,24 @@ def centre_columns(
     return centred, origin
 
 
-def _medians(columns: Any, picks: np.ndarray, *, distinct: bool) -> Float[np.ndarray, " d"]:
+def _medians(columns: Any, picks: np.ndarray | slice, *, distinct: bool) -> Float[np.ndarray, " d"]:
     """A median of each column's finite values in some rows, or 0 if it has none.
 
     Padding whose weight cannot be read yet must not outvote the data, so `distinct` counts it once.
     """
     if isinstance(columns, list):
         parts = [np.asarray(column)[picks] for column in columns]
-        probes = np.stack([np.where(np.isfinite(v), v.astype(np.float64), np.nan) for v in parts])
+        probes, finite = (
+            np.array([part.astype(np.float64) for part in parts]),
+            np.array([*map(np.isfinite, parts)]),
+        )
     else:
         probes = columns[:, picks].astype(np.float64)
-        probes[np.isinf(probes)] = np.nan
+        finite = np.isfinite(probes)
+    probes[~finite] = np.nan
     probes.sort()
+    if finite.all() and not distinct:
+        return probes[:, probes.shape[1] // 2].copy()
     if distinct:
         probes[:, 1:][probes[:, 1:] == probes[:, :-1]] = np.nan
         probes.sort()

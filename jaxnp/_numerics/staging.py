@@ -1,8 +1,10 @@
 """Compiling, and telling eager calls from traced ones."""
 
+import abc
+import dataclasses
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
+from typing import Any, ParamSpec, TypeVar, cast, dataclass_transform
 
 import equinox as eqx
 import jax
@@ -24,11 +26,12 @@ with jax.ensure_compile_time_eval():
     _NO_TRANSFORMATION = get_opaque_trace_state()
 
 
-class Record(eqx.Module):
-    """A module with plain methods: making each a pytree would take a third of a small fit."""
+@dataclass_transform(frozen_default=True, field_specifiers=(eqx.field,))
+class Record(abc.ABC):  # noqa: B024
+    """A private frozen pytree. A module's checks would take a third of a small fit."""
 
-    if not TYPE_CHECKING:
-        __getattribute__ = object.__getattribute__
+    def __init_subclass__(cls) -> None:
+        jax.tree_util.register_dataclass(dataclasses.dataclass(frozen=True)(cls))
 
 
 def is_traced(*trees: Any) -> bool:

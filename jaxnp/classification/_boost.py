@@ -12,7 +12,7 @@ from jaxnp import _inputs
 from jaxnp._inputs import AnyArray, Data, Origin, Sample
 from jaxnp._numerics import quadratic
 from jaxnp._numerics.krylov import solve_symmetric
-from jaxnp._numerics.staging import compiled
+from jaxnp._numerics.staging import Record, compiled
 from jaxnp._numerics.wide import in_float64
 from jaxnp._printing import summary
 from jaxnp.classification._dictionary import Combination, dictionary_sample, margins_of
@@ -79,7 +79,7 @@ class Boost(Combination):
     __repr__ = summary("classes", "coef", "objective", "duality_gap")
 
 
-class _Mixture(eqx.Module):
+class _Mixture(Record):
     """The loss of a point of the simplex, whose corners are the columns times the radius.
 
     If `signed`, their negatives and 0 are corners too, which makes the l1 ball.

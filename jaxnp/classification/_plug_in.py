@@ -4,7 +4,6 @@ import dataclasses
 import functools
 from typing import Any
 
-import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -19,7 +18,7 @@ from jaxnp._leakage import refuse_copied_rows
 from jaxnp._numerics import safe
 from jaxnp._numerics.descent import Method, around, minimise, near_an_end
 from jaxnp._numerics.picking import spread_rows
-from jaxnp._numerics.staging import compiled
+from jaxnp._numerics.staging import Record, compiled
 from jaxnp._printing import summary
 from jaxnp.classification._classifier import Classifier, decision
 from jaxnp.kernels._product import Kernels, KernelSpec, categorical, gaussian_equivalent
@@ -107,7 +106,7 @@ def _common_bandwidth(
     }
 
 
-class _Score(eqx.Module):
+class _Score(Record):
     fit: LocalPolynomial
 
     def __call__(self, log_multiple: Float[Array, " 1"]) -> Float[Array, ""]:

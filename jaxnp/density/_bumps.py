@@ -12,6 +12,7 @@ from jaxtyping import Array, Float
 
 from jaxnp._derivatives import Orders
 from jaxnp._numerics import safe
+from jaxnp._numerics.staging import Record
 from jaxnp._numerics.sums import grid, tree, windows
 from jaxnp._numerics.sums.exact import (
     Neighbours,
@@ -36,7 +37,7 @@ CONVOLVED = -1
 """In place of an order of differentiation: the kernel's self-convolution."""
 
 
-class Bumps(eqx.Module):
+class Bumps(Record):
     """Product kernels with their reflections, with lengths measured in bandwidths.
 
     In a categorical column, a row's bump is its share of mass at each level.

@@ -4,18 +4,17 @@ import itertools
 from collections.abc import Callable
 from typing import Any
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from jaxnp._inputs import Origin, Sample, as_array
-from jaxnp._numerics.staging import is_traced
+from jaxnp._numerics.staging import Record, is_traced
 from jaxnp.kernels import Kernel
 
 
-class Interval(eqx.Module):
+class Interval(Record):
     """The support of one column, in centred coordinates. None is no bound."""
 
     low: Float[Array, ""] | None

@@ -16,6 +16,7 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxnp._derivatives import Orders
 from jaxnp._numerics import safe
 from jaxnp._numerics.blocks import keep
+from jaxnp._numerics.staging import Record
 from jaxnp._numerics.sums.exact import Neighbours, dot, row_sums
 from jaxnp._numerics.tangents import jvp_of_changed
 from jaxnp.kernels._product import Kernels, continuous, split_product
@@ -48,7 +49,7 @@ def _product(matrix: Float[Array, "a p"], rows: Any) -> Float[Array, "a b"]:
     return functools.reduce(jnp.add, (matrix[:, a, None] * row for a, row in enumerate(rows)))
 
 
-class Window(eqx.Module):
+class Window(Record):
     """The local model: its kernel, its degree, and the length that its monomials are scaled by."""
 
     kernels: Kernels

@@ -18,7 +18,7 @@ from jaxtyping import Array, Bool, Float
 
 from jaxnp._inputs import AnyArray
 from jaxnp._numerics import safe
-from jaxnp._numerics.staging import compiled
+from jaxnp._numerics.staging import Record, compiled
 from jaxnp._numerics.sums import tiles
 from jaxnp._numerics.sums.queries import where_finite
 from jaxnp._numerics.tangents import jvp_of_changed
@@ -38,7 +38,7 @@ Vary = Callable[[Callable[[Any], Any]], Any]
 """Gives the tangent of any function of an expansion's fields."""
 
 
-class Expansion(eqx.Module):
+class Expansion(Record):
     """A problem and its solution. Its methods are for use within `in_float64`."""
 
     gram: Gram

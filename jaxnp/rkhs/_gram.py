@@ -18,7 +18,7 @@ from jaxnp._inputs import Origin, Sample
 from jaxnp._numerics import order, safe
 from jaxnp._numerics.branching import either
 from jaxnp._numerics.picking import rough_middle, spread_rows
-from jaxnp._numerics.staging import compiled, is_traced
+from jaxnp._numerics.staging import Record, compiled, is_traced
 from jaxnp._numerics.sums import tiles
 from jaxnp._numerics.wide import cast, in_float64
 from jaxnp.rkhs._base import (
@@ -40,7 +40,7 @@ _CHECKED_ROWS = 256
 _SLACK = 1e-6  # A user's kernel may round as float32 does.
 
 
-class Gram(eqx.Module):
+class Gram(Record):
     """Call it on two sets of centred points, within `in_float64`, for the matrix between them."""
 
     numbers: Kernel  # with None for its other leaves, such as a network's activations

@@ -18,6 +18,7 @@ from jaxnp._numerics.branching import repair_if
 from jaxnp._numerics.gram import cholesky
 from jaxnp._numerics.krylov import Operator, conjugate_gradients
 from jaxnp._numerics.picking import spread_rows
+from jaxnp._numerics.staging import Record
 from jaxnp._numerics.sums import tiles
 from jaxnp.rkhs._base import Columns
 from jaxnp.rkhs._expansion import Solution
@@ -37,7 +38,7 @@ def nystrom_features(gram: Gram, x: Columns, live: Array, size: int) -> Float[Ar
     return tiles.product(gram, x, x[:, rows], whitening.T)
 
 
-class System(eqx.Module):
+class System(Record):
     """For use within `in_float64`."""
 
     gram: Gram

@@ -14,10 +14,10 @@ from jaxnp._inputs import AnyArray, Data, Origin, Sample
 from jaxnp._inputs.responses import regression_sample
 from jaxnp._numerics import safe
 from jaxnp._numerics.picking import rough_middle
-from jaxnp._numerics.staging import compiled, is_traced
+from jaxnp._numerics.staging import Record, compiled, is_traced
 
 
-class Frame(eqx.Module):
+class Frame(Record):
     """Where a linear fit measures its columns and its responses from."""
 
     origin: Origin
@@ -25,7 +25,7 @@ class Frame(eqx.Module):
     intercept: bool = eqx.field(static=True)
 
 
-class Design(eqx.Module):
+class Design(Record):
     """Finite data, centred if there is an intercept. Invalid traced input makes `w` NaN."""
 
     x: Float[Array, "p n"]

@@ -19,7 +19,7 @@ from jaxnp._numerics.blocks import block_size, map_blocks
 from jaxnp._numerics.branching import either
 from jaxnp._numerics.descent import Method, around, descend, differentiable, near_an_end
 from jaxnp._numerics.spectral import RidgeSpectrum
-from jaxnp._numerics.staging import compiled, is_traced
+from jaxnp._numerics.staging import Record, compiled, is_traced
 from jaxnp._numerics.wide import in_float64
 from jaxnp._printing import summary
 from jaxnp.sparse._graded import Axes, is_graded
@@ -106,7 +106,7 @@ class Ridge(LinearFit):
         return _cv_score(self._design, self.penalty)
 
 
-class _Equations(eqx.Module):
+class _Equations(Record):
     """The normal equations on the shorter side of the design, for use within `in_float64`."""
 
     design: Design

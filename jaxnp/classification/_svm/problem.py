@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxnp._numerics import safe
+from jaxnp._numerics.staging import Record
 from jaxnp.classification._losses import CONVEX, dual_value
 from jaxnp.rkhs._base import Columns
 from jaxnp.rkhs._gram import Gram
@@ -27,7 +28,7 @@ class Found(NamedTuple):
         return safe.divide(self.gap - self.floor, self.value)
 
 
-class Binary(eqx.Module):
+class Binary(Record):
     """Minimise sum costs * loss(signs * f) + |f|^2 / 2, where f = K coef + offset."""
 
     gram: Gram

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import equinox as eqx
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
@@ -11,9 +10,10 @@ from jaxnp._inputs.ordering import OrderedSample
 from jaxnp._inputs.weighting import usable
 from jaxnp._numerics import order
 from jaxnp._numerics.scatter import scatter_sum, side_by_side
+from jaxnp._numerics.staging import Record
 
 
-class Knots(eqx.Module):
+class Knots(Record):
     """Where the pieces of a fit meet. Piece 0 lies before them all, and piece i + 1 after knot i.
 
     Attributes:

@@ -19,6 +19,7 @@ from jaxnp._numerics import safe
 from jaxnp._numerics.descent import Method, minimise, near_an_end
 from jaxnp._numerics.picking import spread_rows
 from jaxnp._numerics.spectral import RidgeSpectrum
+from jaxnp._numerics.staging import Record
 from jaxnp.regression._ridge.solvers import Exact
 from jaxnp.rkhs._base import rules_in
 from jaxnp.rkhs._system import nystrom_features
@@ -36,7 +37,7 @@ class _Assessment(NamedTuple):
     reliable: Bool[Array, ""]  # whether the features hold nearly all that the kernel would fit
 
 
-class _Criterion(eqx.Module):
+class _Criterion(Record):
     """The score, from the logs of the scales and the penalty, each over its unit."""
 
     problem: Exact

@@ -19,10 +19,11 @@ from jaxnp._derivatives import Orders
 from jaxnp._inputs import Sample
 from jaxnp._numerics.blocks import block_size, from_blocks, originals, to_blocks
 from jaxnp._numerics.gram import product
+from jaxnp._numerics.staging import Record
 from jaxnp.regression._series.bases import Design
 
 
-class Terms(eqx.Module):
+class Terms(Record):
     """A basis on a box, in centred coordinates."""
 
     design: Design = eqx.field(static=True)

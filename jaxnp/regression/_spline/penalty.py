@@ -30,7 +30,7 @@ from jaxnp._numerics.descent import (
     near_an_end,
 )
 from jaxnp._numerics.gram import product
-from jaxnp._numerics.staging import compiled
+from jaxnp._numerics.staging import Record, compiled
 from jaxnp.regression._spline.knots import SortedRows
 from jaxnp.regression._spline.spectrum import WIDEST_RANGE, Spectrum
 from jaxnp.tuning import TuneResult
@@ -68,7 +68,7 @@ class _Fit(NamedTuple):
     freedom: Float[Array, " n"]  # 1 less each row's leverage
 
 
-class _Criterion(eqx.Module):
+class _Criterion(Record):
     rows: Rows
     counted: Bool[Array, " n"] | None  # the rows that cross-validation scores; None for GCV
     df: Float[Array, ""] | None

@@ -18,7 +18,7 @@ from jaxnp._inputs.arrays import single
 from jaxnp._numerics import safe
 from jaxnp._numerics.blocks import block_size, map_blocks, shared_by_batch
 from jaxnp._numerics.krylov import solve_symmetric
-from jaxnp._numerics.staging import is_eager
+from jaxnp._numerics.staging import Record, is_eager
 from jaxnp._numerics.tangents import jvp_of_changed
 from jaxnp._numerics.wide import in_float64
 from jaxnp.sparse._lasso.batch import Batch
@@ -39,7 +39,7 @@ class Solution(NamedTuple):
     converged: Bool[Array, "c k"]
 
 
-class Problem(eqx.Module):
+class Problem(Record):
     design: Design
     factors: Float[Array, " p"] | None
     l1_ratio: Float[Array, ""]
