@@ -17,7 +17,9 @@ def number(value: Data, name: str, least: float = -np.inf, most: float = np.inf)
     """Finite numbers from `least` to `most`."""
     limits = {(False, False): "finite", (True, False): f"finite and at least {least:g}"}
     rule = limits.get((least > -np.inf, most < np.inf), f"from {least:g} to {most:g}")
-    return such_that(value, name, lambda v: (v >= least) & (v <= most) & (abs(v) < np.inf), rule)
+    return such_that(
+        value, name, lambda v: (v >= least) & (v <= most) & (v > -np.inf) & (v < np.inf), rule
+    )
 
 
 def positive(value: Data, name: str) -> Numbers:

@@ -11,6 +11,7 @@ import numpy as np
 import scipy.special
 from jax import lax
 
+from jaxnp._numerics import order
 from jaxnp._numerics.staging import compiled, is_traced
 from jaxnp._numerics.wide import cast, in_float64
 
@@ -20,44 +21,53 @@ T = TypeVar("T")
 class Namespace(NamedTuple):
     xp: Any
     special: Any
-    betainc: Callable[[Any, Any, Any], Any]
     loop: Callable[..., Any]  # like `lax.fori_loop`
+    sort: Callable[[Any], Any]  # of a formula's argument, which has one axis
+    argsort: Callable[[Any], Any]  # of a formula's argument, along the last axis
     placed: Callable[[Any, Any], Any]  # undoes an order along the last axis
+    tally: Callable[[Any, int], Any]  # how often each whole number below a limit occurs
 
 
 def _host_loop(start: int, stop: int, step: Callable[[int, Any], Any], state: Any) -> Any:
     return functools.reduce(lambda state, i: step(i, state), range(start, stop), state)
 
 
-def _host_placed(values: np.ndarray, order: np.ndarray) -> np.ndarray:
+def _host_placed(values: np.ndarray, places: np.ndarray) -> np.ndarray:
     result = np.empty_like(values)
-    np.put_along_axis(result, order, values, -1)
+    np.put_along_axis(result, places, values, -1)
     return result
 
 
-def _placed(values: jax.Array, order: jax.Array) -> jax.Array:
-    return jnp.put_along_axis(values, order, values, -1, inplace=False)
+_argsort = jnp.vectorize(order.argsort, signature="(n)->(n)")
 
 
-@jax.custom_jvp
-def _betainc(a: jax.Array, b: jax.Array, x: jax.Array) -> jax.Array:
-    return jax.scipy.special.betainc(a, b, x)
+def _placed(values: jax.Array, places: jax.Array) -> jax.Array:
+    return jnp.put_along_axis(values, places, values, -1, inplace=False)
 
 
-@_betainc.defjvp
-def _(primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
-    """JAX has no slope in a or b, which Welch's test needs, so those are central differences."""
-    (a, b, x), step = primals, 1e-5
-    value, change = jax.jvp(
-        lambda x: lax.betainc(*lax.stop_gradient((a, b)), x), (x,), tangents[2:]
-    )
-    in_a = (_betainc(a * (1 + step), b, x) - _betainc(a * (1 - step), b, x)) / (2 * step * a)
-    in_b = (_betainc(a, b * (1 + step), x) - _betainc(a, b * (1 - step), x)) / (2 * step * b)
-    return value, change + in_a * tangents[0] + in_b * tangents[1]
+def _host_tally(numbers: np.ndarray, limit: int) -> np.ndarray:
+    return np.bincount(numbers, minlength=limit)
 
 
-HOST = Namespace(np, scipy.special, scipy.special.betainc, _host_loop, _host_placed)
-DEVICE = Namespace(jnp, jax.scipy.special, _betainc, lax.fori_loop, _placed)
+def _tally(numbers: jax.Array, limit: int) -> jax.Array:
+    return jnp.zeros(limit, np.int32).at[numbers].add(1, mode="promise_in_bounds")
+
+
+HOST = Namespace(
+    np,
+    scipy.special,
+    _host_loop,
+    np.sort,
+    np.argsort,
+    _host_placed,
+    _host_tally,
+)
+DEVICE = Namespace(jnp, jax.scipy.special, lax.fori_loop, order.sort, _argsort, _placed, _tally)
+# Arguments that came as float32 sort three times as fast as that.
+_NARROW = DEVICE._replace(
+    sort=lambda values: order.sort(values.astype(np.float32)).astype(values.dtype),
+    argsort=lambda values: _argsort(values.astype(np.float32)),
+)
 
 
 def run(formula: Callable[..., Any], *arrays: Any, **options: Any) -> Any:
@@ -70,7 +80,8 @@ def run(formula: Callable[..., Any], *arrays: Any, **options: Any) -> Any:
 
 @compiled("formula", "options")
 def _on_device(formula: Callable[..., Any], arrays: tuple[Any, ...], options: Any) -> Any:
-    return in_float64(functools.partial(formula, DEVICE, **dict(options)), *arrays)
+    ns = _NARROW if all(array.dtype == np.float32 for array in arrays) else DEVICE
+    return in_float64(functools.partial(formula, ns, **dict(options)), *arrays)
 
 
 def namespace(*arrays: Any) -> Namespace:
@@ -80,6 +91,13 @@ def namespace(*arrays: Any) -> Namespace:
 def held(value: Any) -> Any:
     """A choice that derivatives treat as fixed."""
     return jax.lax.stop_gradient(value) if is_traced(value) else value
+
+
+def except_where(rare: Any, special: Callable[[], Any], usual: Any) -> Any:
+    """`where(rare, special(), usual)`. The host computes `special` only if an entry needs it."""
+    if isinstance(rare, jax.Array) or isinstance(usual, jax.Array):
+        return jnp.where(rare, special(), usual)
+    return np.where(rare, special(), usual) if np.any(rare) else usual
 
 
 def precisely(formula: Callable[..., T], *arrays: Any) -> T:

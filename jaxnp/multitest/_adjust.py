@@ -1,5 +1,7 @@
 """Adjusted p-values, and the rejections that they imply."""
 
+import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -63,25 +65,25 @@ def _null_proportion(ns: Namespace, p: Any, omit: bool) -> Any:
     return xp.where(n > 0, share, xp.nan)
 
 
-def _factors(ns: Namespace, p: Any, count: int, method: str, omit: bool) -> Any:
-    """What multiplies each of the `count` least p-values."""
-    ranks = ns.xp.arange(1.0, count + 1)
+def _factors(ns: Namespace, p: Any, method: str, omit: bool) -> Callable[[Any], Any]:
+    """What multiplies the p-value of each rank."""
     n = (p == p).sum(-1, keepdims=True) if omit else p.shape[-1]
     if method in ("holm", "hochberg"):
-        return n + 1 - ranks
+        return lambda ranks: n + 1 - ranks
     if method == "by":
-        return n * (ns.special.digamma(n + 1.0) + np.euler_gamma) / ranks
+        n = n * (ns.special.digamma(n + 1.0) + np.euler_gamma)
     if method == "storey":
-        return n * _null_proportion(ns, p, omit)[..., None] / ranks
-    return n / ranks if method == "bh" else n + 0 * ranks
+        n = n * _null_proportion(ns, p, omit)[..., None]
+    return lambda ranks: n / ranks
 
 
 def adjusted(ns: Namespace, p: Any, method: str, omit: bool) -> Any:
     xp, p = ns.xp, sound(ns, p, omit)
+    factor = _factors(ns, p, method, omit)
     if method == "bonferroni":
-        return xp.minimum(p * _factors(ns, p, 1, method, omit), 1)
-    order = xp.argsort(p, axis=-1)
-    scaled = xp.take_along_axis(p, order, -1) * _factors(ns, p, p.shape[-1], method, omit)
+        return xp.minimum(p * factor(1), 1)
+    order = ns.argsort(p)
+    scaled = xp.take_along_axis(p, order, -1) * factor(xp.arange(1.0, p.shape[-1] + 1))
     scaled = xp.where(scaled < 1, scaled, 1)  # which also replaces NaN
     if method == "holm":
         scaled = xp.maximum.accumulate(scaled, axis=-1)
@@ -91,11 +93,25 @@ def adjusted(ns: Namespace, p: Any, method: str, omit: bool) -> Any:
 
 
 def _rejected(ns: Namespace, p: Any, level: Any, method: str, omit: bool) -> Any:
+    """No sort is needed: rank r passes if at least r p-values would pass at that rank."""
     xp, p = ns.xp, sound(ns, p, omit)
-    # Only small p-values can be rejected, and the host need sort no others.
-    few = ns is HOST and p.ndim == 1 and method != "storey"
-    ordered = xp.sort(p[p <= level] if few else p, axis=-1)
-    passes = ordered * _factors(ns, p, ordered.shape[-1], method, omit) <= level
+    factor = _factors(ns, p, method, omit)
+    if method == "bonferroni":
+        return p * factor(1) <= level
+    # Only small p-values can be rejected, and the host need count no others.
+    small = p[p <= level] if ns is HOST and p.ndim == 1 and method != "storey" else p
+    *families, m = small.shape
+    stepwise = method in ("holm", "hochberg")
+    due = xp.ceil(factor(0) - level / small if stepwise else small * factor(1) / level)
+    # The first rank at which each passes must round as `adjust` does.
+    due = due - (small * factor(due - 1) <= level) + (small * factor(due) > level)
+    due = xp.where(due <= m, xp.maximum(due, 1) - 1, m).astype(int)
+    starts = (m + 1) * xp.arange(math.prod(families)).reshape(*families, 1)
+    counts = ns.tally((starts + due).ravel(), starts.size * (m + 1)).reshape(*families, m + 1)
+    ranks = xp.arange(1, m + 2)
+    passes = (counts.cumsum(-1) >= ranks) & (ranks <= m)
     if method == "holm":
-        passes = xp.cumsum(~passes, -1) == 0
-    return p <= xp.where(passes, ordered, -1).max(-1, keepdims=True, initial=-1)
+        last = xp.where(passes, m, ranks - 1).min(-1, keepdims=True)
+    else:
+        last = xp.where(passes, ranks, 0).max(-1, keepdims=True)
+    return p <= xp.where(due < last, small, -1).max(-1, keepdims=True, initial=-1)

@@ -59,17 +59,21 @@ def global_test(p: Data, method: str = "fisher", *, nan_policy: str = "raise") -
 
 def _combined(ns: Namespace, p: Any, method: str, omit: bool) -> tuple[Any, ...]:
     xp, p = ns.xp, sound(ns, p, omit)
-    present = p == p
-    n = xp.where(present.any(-1), present.sum(-1), xp.nan)
+    n = (p == p).sum(-1) if omit else p.shape[-1] * (p[..., 0] >= 0)
+    n = xp.where(n > 0, n, xp.nan)
+
+    def filled(values: Any, neutral: float) -> Any:
+        return xp.where(p == p, values, neutral) if omit else values
+
     if method == "fisher":
-        statistic = -2 * xp.log(xp.where(present, p, 1)).sum(-1) + 0 * n
+        statistic = -2 * xp.log(filled(p, 1)).sum(-1) + 0 * n
         log_p = tails.chi_square(ns, statistic, 2 * n)
     elif method == "stouffer":
-        statistic = -ns.special.ndtri(xp.where(present, p, 0.5)).sum(-1) / xp.sqrt(n)
+        statistic = -ns.special.ndtri(filled(p, 0.5)).sum(-1) / xp.sqrt(n)
         log_p = tails.normal(ns, statistic)
     else:
         values = adjusted(ns, p, "bh", omit) if method == "simes" else p
-        statistic = xp.where(present, values, 1).min(-1) + 0 * n
+        statistic = filled(values, 1).min(-1) + 0 * n
         log_p = xp.log(statistic if method == "simes" else xp.minimum(n * statistic, 1))
     return statistic, xp.exp(log_p), log_p
 

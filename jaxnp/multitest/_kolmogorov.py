@@ -17,7 +17,7 @@ from jaxnp._inputs.comparison import comparable_samples
 from jaxnp._inputs.statistics import level_of, numbers, sound
 from jaxnp._numerics import order
 from jaxnp._numerics.blocks import block_size
-from jaxnp._numerics.namespace import DEVICE, HOST, Namespace, run
+from jaxnp._numerics.namespace import DEVICE, HOST, Namespace, except_where, held, run
 from jaxnp._numerics.staging import compiled, is_traced
 from jaxnp.multitest._global import TestResult
 from jaxnp.resampling._loop import replicate
@@ -26,7 +26,8 @@ _MOST_CELLS = 10**8  # of the lattice of two samples
 _TINY = 1e-250  # Smaller p-values need logs.
 _NUDGE = 1 + 1e-6  # keeps a whole rank whole after rounding
 _WOBBLE = 1e-4  # by which rounding may make a distribution function fall
-_BODY = 1.5  # Beyond this sqrt(n) D, the chance of crossing on both sides is negligible.
+# Beyond this sqrt(n) D, the chance of crossing on both sides is negligible, and SciPy is slow.
+_BODY = 1.483
 
 
 def ks_test(x: Data, cdf: Any) -> TestResult:
@@ -53,6 +54,7 @@ def ks_test(x: Data, cdf: Any) -> TestResult:
         a, b = comparable_samples(x, cdf, ("x", "cdf"), infinite=True)
         return TestResult(*run(_two_samples, _column(a), _column(b)))
     sample = _column(numbers(x, "x"))
+    sample = np.sort(sample) if isinstance(sample, np.ndarray) else _sorted(sample)
     levels = _levels(cdf, sample)
     # Where the function jumps, the gap to the left of a point is from its limit there.
     with np.errstate(all="ignore"):  # A formula need not hold outside its support.
@@ -63,6 +65,9 @@ def ks_test(x: Data, cdf: Any) -> TestResult:
             "cdf falls as x rises; pass a distribution function, not a density or tail."
         )
     return result
+
+
+_sorted = compiled()(order.sort)
 
 
 def _levels(cdf: Any, sample: AnyArray) -> AnyArray:
@@ -140,18 +145,18 @@ def _room(ns: Namespace, levels: Any, limits: Any) -> Any:
 
 
 def _gap_between(ns: Namespace, a: Any, b: Any) -> Any:
-    """Of two sorted samples, times the product of their sizes."""
-    both = ns.xp.concatenate([a, b])
-    first, second = (1.0 * ns.xp.searchsorted(sample, both, side="right") for sample in (a, b))
-    return ns.xp.abs(first * len(b) - second * len(a)).max()
+    """Of two sorted samples, times the product of their sizes. It lies beside a value of a."""
+    m, n = len(a), len(b)
+    below, up_to = (1.0 * ns.xp.searchsorted(b, a, side=side) for side in ("left", "right"))
+    before = ns.xp.arange(1.0 * m) * n
+    return ns.xp.maximum(before + n - up_to * m, below * m - before).max()
 
 
 def _one_sample(ns: Namespace, x: Any, levels: Any, limits: Any) -> tuple[Any, ...]:
     xp, levels = ns.xp, sound(ns, levels, False)
     limits = xp.where((limits >= 0) & (limits <= levels), limits, levels)
-    # Narrowing may have tied different values of x, so their levels break ties.
-    rising = (xp.diff(levels[xp.lexsort((levels, x))]) >= -_WOBBLE).all() & (x == x).all()
-    room = xp.where(rising, _room(ns, xp.sort(levels), xp.sort(limits)), xp.nan)
+    rising = (xp.diff(levels) >= -_WOBBLE).all() & (x == x).all()
+    room = xp.where(rising, _room(ns, levels, limits), xp.nan)
     log_p = _log_tail(ns, room, len(levels))
     return 1 - room, xp.exp(log_p), log_p
 
@@ -166,12 +171,18 @@ def _body(n: int) -> tuple[np.ndarray, np.ndarray]:
 
 def _log_tail(ns: Namespace, room: Any, n: int) -> Any:
     """At 1 - room: from a table, or twice the one-sided tail (Birnbaum and Tingey, 1951)."""
-    xp, j, (gaps, logs) = ns.xp, ns.xp.arange(1.0 * n), _body(n)
-    gap, rest, gammaln = 1 - room, room - j / n, ns.special.gammaln
-    terms = math.lgamma(n + 1) - gammaln(j + 1) - gammaln(n - j + 1) + (j - 1) * xp.log(gap + j / n)
-    terms = xp.where(rest > 0, terms + (n - j) * xp.log(xp.where(rest > 0, rest, 1)), -math.inf)
-    far = xp.log(2 * gap) + ns.special.logsumexp(terms)
-    return xp.where(gap < gaps[-1], xp.interp(gap, gaps, logs), far)
+    xp, gap, (gaps, logs) = ns.xp, 1 - room, _body(n)
+
+    def far() -> Any:
+        j = xp.arange(n + 1.0)
+        factorials, j = ns.special.gammaln(j + 1), j[:-1]
+        rest = room - j / n
+        terms = (j - 1) * xp.log(gap + j / n) + (n - j) * xp.log(xp.where(rest > 0, rest, 1))
+        terms = xp.where(rest > 0, terms - factorials[:-1] - factorials[:0:-1], -math.inf)
+        top = xp.maximum(held(terms.max()), -1e300)
+        return xp.log(2 * gap * xp.exp(terms - top).sum()) + (top + factorials[-1])
+
+    return except_where(~(gap < gaps[-1]), far, xp.interp(gap, gaps, logs))
 
 
 def _by_scipy(a: np.ndarray, b: np.ndarray) -> float:
@@ -186,9 +197,8 @@ def _by_scipy(a: np.ndarray, b: np.ndarray) -> float:
 def _two_samples(ns: Namespace, a: Any, b: Any) -> tuple[Any, ...]:
     xp, (a, b) = ns.xp, sorted((ns.xp.asarray(a, float), ns.xp.asarray(b, float)), key=len)
     m, n = len(a), len(b)
-    gap = xp.where(
-        xp.isnan(a).any() | xp.isnan(b).any(), xp.nan, _gap_between(ns, xp.sort(a), xp.sort(b))
-    )
+    a, b = ns.sort(a), ns.sort(b)
+    gap = xp.where(xp.isnan(a[-1]) | xp.isnan(b[-1]), xp.nan, _gap_between(ns, a, b))
     i = xp.arange(m + 1.0)
 
     def advance(steps: Any, outside: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 from jaxnp import _inputs
 from jaxnp._inputs import AnyArray, Data
 from jaxnp._inputs.comparison import comparable_samples
-from jaxnp._numerics.namespace import Namespace, run
+from jaxnp._numerics.namespace import Namespace, held, run
 from jaxnp._printing import summary
 from jaxnp.multitest import _tails as tails
 from jaxnp.multitest._global import TestResult
@@ -60,7 +60,17 @@ def _test(ns: Namespace, a: Any, b: Any, pooled: bool, alternative: str) -> tupl
     a, b = xp.asarray(a, float), xp.asarray(b, float)
     # Measured from a row of its own, a constant sample has no spread at all.
     gap, a, b = a[0] - b[0], a - a[0], b - b[0]
-    gap, first, second = gap + a.mean(0) - b.mean(0), a.var(0) / (m - 1), b.var(0) / (n - 1)
+    means = a.mean(0), b.mean(0)
+    # In this unit no square leaves the range of a float, unless t is 0 anyway.
+    unit = held(abs(gap) + abs(means[0]) + abs(means[1]))
+    unit = xp.where(unit > 0, unit, 1)
+
+    def variance_of_mean(rows: Any, mean: Any) -> Any:
+        rows -= mean
+        rows /= unit
+        return xp.einsum("i...,i...->...", rows, rows) / (len(rows) * (len(rows) - 1))
+
+    gap, (first, second) = (gap + means[0] - means[1]) / unit, map(variance_of_mean, (a, b), means)
     variance, df = first + second, m + n - 2 + 0 * gap
     if pooled:
         variance = (m * (m - 1) * first + n * (n - 1) * second) / df * (1 / m + 1 / n)

@@ -156,7 +156,8 @@ def _eigenvalue_range(x: Float[Array, "p n"]) -> tuple[Array, Array]:
 
     def from_singular_values() -> Array:
         """They keep twice the digits, which columns far from 0 need."""
-        least = jnp.linalg.svd(x, compute_uv=False)[-1] ** 2
+        # Without vectors, XLA would still set aside a square matrix of the longer side.
+        least = jnp.linalg.svd(x, full_matrices=False)[1][-1] ** 2
         return jnp.where(least < 1e-24 * values[-1], 0, least)
 
     least = either(values[0] < 1e-9 * values[-1], from_singular_values, lambda: values[0])
@@ -234,7 +235,9 @@ def _eigenvalue(parts: AnyArray, support: Int[AnyArray, " k"], width: AnyArray) 
         # In the cone, |v|_1^2 is at most (1 + width)^2 k |v|^2.
         coupling = jnp.abs(gram - jnp.diag(jnp.diagonal(gram))).max()
         lower = jnp.maximum(least, jnp.diagonal(gram).min() - coupling * ((1 + width) ** 2 * k - 1))
-        v = _least_in_cone(*lax.stop_gradient((x, inside, width, most)))
+        # A tall design has the same inner products as its triangular factor.
+        rows = jnp.linalg.qr(lax.stop_gradient(x).T, mode="r").T if n > p else x
+        v = _least_in_cone(*lax.stop_gradient((rows, inside, width, most)))
         upper = ((v @ x) ** 2).sum()
         return Bracket(jnp.minimum(lower, upper), upper)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxnp._inputs import Data
 from jaxnp._inputs.numbers import Numbers, number, required, such_that
-from jaxnp._numerics.namespace import Namespace, namespace
+from jaxnp._numerics.namespace import Namespace, except_where, namespace
 
 SUM_TOLERANCE = 1e-4
 
@@ -22,8 +22,9 @@ class Masses(NamedTuple):
     def of(ns: Namespace, values: Numbers, log: bool) -> "Masses":
         if log:
             return Masses(ns.xp.exp(values), values)
-        logs = ns.xp.log(ns.xp.where(values == 0, 1, values))
-        return Masses(values, ns.xp.where(values == 0, -np.inf, logs))
+        zero = values == 0
+        logs = ns.xp.log(except_where(zero, lambda: 1.0, values))
+        return Masses(values, except_where(zero, lambda: -np.inf, logs))
 
     def times(self, ns: Namespace, factor: Numbers) -> "Masses":
         return Masses(self.mass * factor, self.log + Masses.of(ns, factor, False).log)
@@ -75,11 +76,15 @@ def hellinger(xp: Any, p: Masses, q: Masses) -> Numbers:
 def kullback_leibler(xp: Any, p: Masses, q: Masses) -> Numbers:
     """p log(p / q) - p + q: the extra terms add up to 0, and keep each one positive."""
     excess = p.mass - q.mass
-    close = (abs(excess) < q.mass / 2) & (q.mass > 1e-100)
-    near = xp.log1p(xp.where(close, excess, 0) / xp.where(close, q.mass, 1))
-    both = (p.log > -np.inf) & (q.log > -np.inf)
-    far = xp.where(both, p.log, 0) - xp.where(both, q.log, 0)
-    return _unless_uncovered(xp, p, q, p.mass * xp.where(close, near, far) - excess)
+    faint = ~((p.mass > 1e-6 * q.mass) & (q.mass > 1e-100))
+
+    def by_logs() -> Numbers:
+        both = (p.log > -np.inf) & (q.log > -np.inf)
+        ratio = xp.where(both, p.log, 0) - xp.where(both, q.log, 0)
+        return _unless_uncovered(xp, p, q, p.mass * ratio - excess)
+
+    ratio = except_where(faint, lambda: 0.0, excess) / except_where(faint, lambda: 1.0, q.mass)
+    return except_where(faint, by_logs, p.mass * xp.log1p(ratio) - excess)
 
 
 def chi_square(xp: Any, p: Masses, q: Masses) -> Numbers:

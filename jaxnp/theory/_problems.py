@@ -30,6 +30,8 @@ from jaxnp.theory._rates import ROUNDING
 _PEAK = math.exp(-1)
 _NODES = 256  # A sum over this many points gives the bump's integral to ten digits.
 _ENERGY = float((shape(np.linspace(-1, 1, _NODES + 1)) ** 2).sum() * 2 / _NODES)
+_CELLS = np.arange(1, _NODES + 1)
+_MEAN_SQUARES = (shape(2 * np.arange(_NODES) / _CELLS[:, None] - 1) ** 2).sum(1) / _CELLS
 _BEST_KL = 8 / 9  # maximises KL (1 - sqrt(KL / 2))
 _BEST_Z = 1.19  # maximises z^2 Phi(-z)
 
@@ -89,7 +91,8 @@ def linear_model_bound(x: Data, noise_sd: Data = 1.0) -> ParametricBound:
         )
         singular = (n < d) | (values[-1] <= 4 * rounding * values[0])
         trace = ns.xp.where(singular, np.inf, (basis @ inverse * basis).sum())
-        return ns.xp.linalg.norm(design, 2) ** 2, trace
+        products = design.T @ design if n >= d else design @ design.T
+        return ns.xp.linalg.eigvalsh(products)[-1], trace
 
     largest, trace = precisely(spectrum, design)
     factor = max(0, 3 / 4 - 8 * math.log(2) / d)
@@ -201,5 +204,6 @@ def _rows_for(kl: Numbers, n: Numbers, b: Numbers, steepness: Numbers) -> Number
 
 def _length(rows: Numbers) -> Numbers:
     """The Euclidean length of a bump of height 1 on a cell's rows."""
-    few = namespace(rows).xp.minimum(rows, _NODES)
-    return ((shape(2 * np.arange(_NODES) / few[..., None] - 1) ** 2).sum(-1) * rows / few) ** 0.5
+    xp = namespace(rows).xp
+    few = xp.where(rows < _NODES, rows, _NODES).astype(int)
+    return (xp.asarray(_MEAN_SQUARES)[few - 1] * rows) ** 0.5

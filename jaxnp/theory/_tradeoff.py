@@ -1,6 +1,7 @@
 """Bounds and approximations for the risk of a kernel estimate, and the bandwidths they favour."""
 
 import equinox as eqx
+import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxnp._inputs import Data
@@ -143,8 +144,13 @@ def _constants(spec: str | Kernel, b: Numbers) -> tuple[Numbers, Numbers]:
         "pass jaxnp.kernels.Legendre(theory.kernel_order(smoothness))."
     )
     powers = required(b <= kernel.order + 1, b, message)
-    moments = namespace(b).xp.vectorize(kernel.absolute_moment)(powers)
-    return number(moments, "kernel"), number(kernel.roughness(), "kernel")
+    moments, roughness = _integrals(kernel, powers)
+    return number(moments, "kernel"), number(roughness, "kernel")
+
+
+@eqx.filter_jit
+def _integrals(kernel: Kernel, powers: Numbers) -> tuple[Array, Array]:
+    return jnp.vectorize(kernel.absolute_moment)(powers), kernel.roughness()
 
 
 def _second_order_constants(spec: str | Kernel) -> tuple[Numbers, Numbers]:

@@ -12,7 +12,7 @@ from jaxnp import multitest
 
 
 def _known_mixture(z: Any) -> Any:
-    return multitest.known_mixture(0.9, jax.scipy.stats.norm.pdf, jax.scipy.stats.cauchy.pdf)(z)
+    return multitest.known_mixture(0.9, jax.scipy.stats.norm, jax.scipy.stats.cauchy)(z)
 
 
 def _error_rates(z: Any) -> Any:
