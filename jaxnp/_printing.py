@@ -12,6 +12,7 @@ import numpy as np
 from jax.core import Tracer
 
 _MOST_LISTED = 6
+_LARGEST_WHOLE = 2**24  # beyond it, every float32 is whole
 _WIDTH = 100
 _STATUS = "converged", "at_bound"
 
@@ -30,7 +31,8 @@ def summary(*shown: str, **counts: str) -> Callable[..., str]:
         width = max(map(len, names), default=0)
         lines = [_heading(self, counts)]
         for name, path in zip(names, paths, strict=True):
-            text = _attempt(lambda path=path: _text(operator.attrgetter(path)(self)))
+            value = operator.attrgetter(path)
+            text = _attempt(lambda value=value: _within(value(self), _WIDTH - width - 4))
             lines.append(f"  {name:{width}}  " + text.replace("\n", "\n" + " " * (width + 4)))
         return "\n".join(map(_clipped, "\n".join(lines).splitlines()))
 
@@ -48,8 +50,16 @@ def _attempt(text: Callable[[], str]) -> str:
     """A tree map can put anything in place of the arrays, and a property may then raise."""
     try:
         return text()
-    except Exception:
+    except (AttributeError, IndexError, TypeError, ValueError):
         return "?"
+
+
+def _within(value: Any, room: int) -> str:
+    """A long interval gets a line for each end, or clipping would hide the second."""
+    text = _text(value)
+    if len(text) <= room or not hasattr(value, "_fields"):
+        return text
+    return "\n".join(f"{name}={_text(item)}" for name, item in value._asdict().items())
 
 
 def _clipped(line: str) -> str:
@@ -112,7 +122,11 @@ def _shape(array: Any) -> str:
 
 def _array(array: np.ndarray) -> str:
     if array.ndim == 0:
-        return f"{array:.6g}" if array.dtype.kind == "f" else str(array)
+        if array.dtype.kind != "f":
+            return str(array)
+        # A whole number may be a label, which six digits would not tell from the next.
+        whole = float(array).is_integer() and abs(float(array)) <= _LARGEST_WHOLE
+        return f"{array:.0f}" if whole else f"{array:.6g}"
     if array.dtype.kind == "b" and array.size > _MOST_LISTED:
         return f"True for {array.sum():,} of {array.size:,}"
     if array.size <= _MOST_LISTED or array.dtype.kind not in "fiu":

@@ -8,6 +8,7 @@ import pytest
 
 import jaxnp
 from jaxnp import multitest, resampling, theory
+from jaxnp._printing import summary
 from tests.oracles import R
 from tests.printing import assert_prints
 
@@ -90,3 +91,31 @@ def test_ipython_prints_the_same():
     pretty = pytest.importorskip("IPython.lib.pretty").pretty
     result = RESULTS["band"]()
     assert pretty(result) == repr(result)
+
+
+def test_a_long_interval_shows_both_ends():
+    def statistic(x):
+        return {"mean": x.mean(), "standard deviation": x.std(), "mean square": (x**2).mean()}
+
+    result = jaxnp.bootstrap(statistic, X, key=jax.random.key(0), n_resamples=99, method="normal")
+    assert_prints(result)
+    for end in jax.tree.leaves(result.confidence_interval):
+        assert f"{end:.6g}" in repr(result)
+
+
+def test_whole_numbers_keep_their_digits():
+    labels = np.float32([1234567, 1234568, 1e10, np.inf])
+    text = repr(resampling.ConfidenceBand(labels, labels, labels, labels, ONE))
+    assert "[1234567, 1234568, 1e+10, inf]" in text
+
+
+def test_a_failure_of_the_device_is_not_hidden():
+    class Broken:
+        __repr__ = summary("value")
+
+        @property
+        def value(self):
+            raise RuntimeError("out of memory")
+
+    with pytest.raises(RuntimeError, match="out of memory"):
+        repr(Broken())
