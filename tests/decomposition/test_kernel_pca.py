@@ -1,4 +1,5 @@
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -76,3 +77,21 @@ def test_bad_arguments_are_named():
         kernel_pca(np.full(30, 0.7), 1)
     with pytest.raises(ValueError, match="full eigendecomposition"):
         kernel_pca(np.zeros(20_000), 5000, kernel=RBF(2))
+
+
+def test_a_users_kernel_must_be_positive_definite():
+    x = R(0).normal(size=(20, 2))
+    squares = ((x[:, None] - x) ** 2).sum(-1)
+    assert np.linalg.eigvalsh(np.exp(-squares) - 0.5 * x @ x.T).min() < -1
+
+    def fit(factor):
+        return kernel_pca(x, 2, kernel=lambda a, b: jnp.exp(-((a - b) ** 2).sum()) + factor * a @ b)
+
+    with pytest.raises(ValueError, match="positive definite"):
+        fit(-0.5)
+    both = jax.vmap(lambda factor: (fit(factor).variances, fit(factor).converged))
+    (good, bad), converged = both(np.array([0.5, -0.5]))
+    peer = KernelPCA(2, kernel="precomputed").fit(np.exp(-squares) + 0.5 * x @ x.T)
+    assert_allclose(good, peer.eigenvalues_ / len(x), rtol=1e-5)
+    assert np.isnan(bad).all()
+    assert converged.tolist() == [True, False]
