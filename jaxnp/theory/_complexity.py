@@ -1,7 +1,9 @@
 """How far least squares over a convex class strays from the truth."""
 
+import dataclasses
 import math
 from collections.abc import Callable
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -16,8 +18,9 @@ from jaxnp._inputs.numbers import Numbers, positive, required
 from jaxnp._numerics import safe
 from jaxnp._numerics.draws import threefry_key
 from jaxnp._numerics.namespace import DEVICE, held, namespace
-from jaxnp._numerics.program import Traced
+from jaxnp._numerics.program import Traced, trace
 from jaxnp._numerics.staging import compiled
+from jaxnp._printing import summary
 from jaxnp.resampling._loop import replicate
 from jaxnp.theory._inequalities import entropy
 from jaxnp.theory._numbers import narrowed, root
@@ -28,13 +31,31 @@ _STEPS = 10
 _CLEARANCE = 100  # the least radius, in units of the last place of the centre
 
 
+@dataclasses.dataclass(frozen=True)
+class _Source:
+    """The function behind a traced program. Not compared, so a fresh one compiles nothing."""
+
+    function: Callable[[Array], Array] = dataclasses.field(compare=False)
+
+
 class GaussianComplexity(eqx.Module):
-    """What `gaussian_complexity` returns: the function G, on the same draws at every radius."""
+    """What `gaussian_complexity` returns: the function G, on the same draws at every radius.
+
+    It pickles if `project` does.
+    """
 
     centre: Float[AnyArray, " n"]
     n_draws: int = eqx.field(static=True)
     _project: Traced = eqx.field(repr=False)
     _key_words: Array = eqx.field(repr=False)
+    _source: _Source = eqx.field(static=True, repr=False)
+
+    __repr__ = summary("centre", "n_draws")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # JAX holds NumPy constants in a subclass that does not survive pickling.
+        closure = [np.asarray(a) if isinstance(a, np.ndarray) else a for a in self._project.closure]
+        return _retraced, (self.centre, self.n_draws, closure, self._key_words, self._source)
 
     def __call__(self, radius: Data) -> Float[Array, "..."]:
         """G at each radius."""
@@ -54,6 +75,17 @@ class GaussianComplexity(eqx.Module):
             "or enable jax_enable_x64.",
         )
         return _suprema(self, radii.ravel()).reshape(*radii.shape, -1)
+
+
+def _retraced(
+    centre: AnyArray, n_draws: int, closure: list[Any], key_words: Array, source: _Source
+) -> GaussianComplexity:
+    """A traced program does not pickle, so loading makes it again, in the precision then in use."""
+    centre = np.asarray(centre, _inputs.float_dtype())
+    program, fresh = trace(source.function, [centre], source.function, "project")
+    # After `jit`, the source may be another function with the same steps but other arrays.
+    closure = [old.astype(new.dtype) for old, new in zip(closure, fresh, strict=True)]
+    return GaussianComplexity(centre, n_draws, Traced(program, closure), key_words, source)
 
 
 def gaussian_complexity(
@@ -83,7 +115,8 @@ def gaussian_complexity(
     inside = _is_fixed_point(traced, values)
     values = required(inside, values, "centre must be in the class, but project moves it.")
     words = jax.random.key_data(threefry_key(_inputs.random_key(key)))
-    return GaussianComplexity(values, _inputs.count(n_draws, "n_draws", 2), traced, words)
+    count = _inputs.count(n_draws, "n_draws", 2)
+    return GaussianComplexity(values, count, traced, words, _Source(project))
 
 
 @narrowed

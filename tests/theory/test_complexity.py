@@ -1,3 +1,6 @@
+import functools
+import pickle
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -10,6 +13,7 @@ from scipy import integrate, optimize, stats
 import jaxnp
 from jaxnp import theory
 from tests.oracles import R
+from tests.printing import assert_prints
 
 pytestmark = pytest.mark.usefixtures("quick_compile")
 KEY, N = jax.random.key(0), 50
@@ -111,3 +115,21 @@ def test_a_centre_far_from_zero():
         theory.gaussian_complexity(constants, np.full(4, 1e7), key=KEY)(0.1)
     with pytest.raises(ValueError, match="centre must be in the class"):
         theory.gaussian_complexity(constants, 1e4 + np.arange(4), key=KEY)
+
+
+def onto(basis, y):
+    return basis @ (basis.T @ y)
+
+
+@pytest.mark.parametrize("x64", [False, True])
+def test_it_pickles_and_prints(x64):
+    """Over a subspace, the supremum is the radius times the size of the draw's projection."""
+    basis = np.linalg.qr(R(0).normal(size=(N, 3)))[0]
+    project = functools.partial(onto, basis)
+    complexity = theory.gaussian_complexity(project, np.zeros(N), key=KEY, n_draws=5)
+    assert_prints(complexity)
+    saved = pickle.dumps(complexity)
+    with jax.enable_x64(x64):
+        draws = np.array([jax.random.normal(jax.random.fold_in(KEY, i), (N,)) for i in range(5)])
+        sizes = np.linalg.norm(draws @ basis, axis=1) / N**0.5
+        assert_allclose(pickle.loads(saved)(2.0), 2 * sizes.mean(), 1e-4)
