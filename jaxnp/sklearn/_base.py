@@ -95,8 +95,14 @@ class Estimator(BaseEstimator):
         """No type is narrowed, and a frame keeps its own, so jaxnp sees times and categories."""
         is_frame = hasattr(X, "columns") and hasattr(X, "dtypes") and min(X.shape) > 0
         return validate_data(
-            self, X, reset=reset, skip_check_array=is_frame, ensure_all_finite=finite
+            self, unmasked(X, "X"), reset=reset, skip_check_array=is_frame, ensure_all_finite=finite
         )
+
+
+def unmasked(data: Data, name: str) -> Data:
+    """With NaN for masked entries, since scikit-learn would use the values under the mask."""
+    masked = isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data)
+    return as_array(data, name) if masked else data
 
 
 def _weights(sample_weight: Data, n: int) -> np.ndarray:

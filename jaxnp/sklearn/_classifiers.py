@@ -32,6 +32,8 @@ class Classifier(ClassifierMixin, Estimator):
 
     def _targets(self, y: Data) -> np.ndarray:
         require_targets(self, y)
+        if isinstance(y, np.ma.MaskedArray) and np.ma.is_masked(y):
+            raise ValueError(f"y has {np.ma.count_masked(y)} masked labels; drop those rows.")
         labels = column_or_1d(y, warn=True)
         assert_all_finite(labels, input_name="y")
         check_classification_targets(labels)

@@ -12,9 +12,10 @@ from sklearn.utils import check_array
 from jaxnp import _inputs, regression, sparse
 from jaxnp._inputs import Data
 from jaxnp._inputs.arrays import check_length
+from jaxnp._inputs.narrowing import is_too_fine
 from jaxnp.kernels._product import KernelSpec
 from jaxnp.rkhs import RBF
-from jaxnp.sklearn._base import Estimator, from_fit, require_targets
+from jaxnp.sklearn._base import Estimator, from_fit, require_targets, unmasked
 from jaxnp.sklearn._padding import padded
 
 _TUNED_RBF = RBF("cv")
@@ -27,7 +28,20 @@ class Regressor(MultiOutputMixin, RegressorMixin, Estimator):
 
     def _targets(self, y: Data) -> np.ndarray:
         require_targets(self, y)
+        y = unmasked(y, "y")
         return check_array(y, ensure_2d=False, ensure_all_finite=False, input_name="y")
+
+    def _fitted(self, *data: Data, **options: Any) -> Any:
+        fit = super()._fitted(*data, **options)
+        # Predictions come back as float64, which would hide that they were rounded to a constant.
+        y, weights = data[1], options["weights"]
+        if is_too_fine(y if weights is None else y[weights > 0], 0.1):
+            raise ValueError(
+                f"y varies too little for its size: {_inputs.float_dtype()} would round the "
+                "predictions away. Subtract a reference value, as TransformedTargetRegressor does "
+                'with a StandardScaler, or call jax.config.update("jax_enable_x64", True).'
+            )
+        return fit
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -12,10 +12,12 @@ import polars as pl
 import pytest
 from sklearn import decomposition, isotonic, linear_model, neighbors, svm
 from sklearn.base import clone
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import jaxnp
 from jaxnp import sklearn as jsk
@@ -114,6 +116,33 @@ def test_rows_of_weight_zero_are_absent():
 def test_large_offsets_are_not_narrowed(convert):
     t = np.arange(29)
     assert_close(jsk.Isotonic().fit(convert(t), t**2).predict(convert(t)), t**2, 1e-6)
+
+
+def test_masked_entries_are_missing():
+    hidden = np.arange(29) == 3
+    x, y = np.ma.array(X, mask=np.c_[hidden, hidden]), np.ma.array(Y, mask=hidden)
+    model = jsk.Ridge(penalty=0.3)
+    for data in (x, Y), (X, y):
+        with pytest.raises(ValueError, match=r"NaN|missing"):
+            model.fit(*data)
+    with pytest.raises(ValueError, match="1 masked"):
+        jsk.LDA().fit(X, np.ma.array(LABELS, mask=hidden))
+    theirs = linear_model.Ridge(alpha=0.3).fit(X[~hidden], Y[~hidden])
+    assert_close(model.fit(x, y, ~hidden).coef_, theirs.coef_, 1e-5)
+    with pytest.raises(ValueError, match="NaN"):
+        model.predict(x)
+
+
+def test_targets_that_float32_cannot_predict_are_refused():
+    model, y = jsk.Ridge(penalty=0.3), Y + 1.7e9
+    with pytest.raises(ValueError, match=r"y varies too little.*TransformedTargetRegressor"):
+        model.fit(X, y)
+    wanted = linear_model.Ridge(alpha=0.3).fit(X, Y).predict(POINTS)
+    wrapped = TransformedTargetRegressor(model, transformer=StandardScaler()).fit(X, y)
+    assert_close(wrapped.predict(POINTS) - 1.7e9, wanted, 1e-5)
+    with jax.enable_x64(True):
+        assert_close(model.fit(X, y).predict(POINTS) - 1.7e9, wanted, 1e-5)
+    assert_close(model.fit(X, np.full(29, 1.7e9)).predict(POINTS), np.full(7, 1.7e9), 1e-7)
 
 
 def test_folds_of_similar_size_compile_nothing_new(caplog):
