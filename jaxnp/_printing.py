@@ -22,7 +22,8 @@ def summary(*shown: str, **counts: str) -> Callable[..., str]:
 
     Args:
         shown: Attributes, or dotted paths, that get a line each. They must be cheap to read.
-        counts: For each plural noun of the heading, the attribute whose last axis counts it.
+        counts: For each plural noun of the heading, the attribute whose last axis counts it, or
+            for columns their origin.
     """
 
     def describe(self: Any) -> str:
@@ -77,6 +78,8 @@ def _heading(result: Any, counts: dict[str, str]) -> str:
 
 
 def _counted(array: Any, noun: str) -> str:
+    if hasattr(array, "time_types"):
+        return _columns(array)
     size = array.shape[-1]
     return f"{size:,} {noun.removesuffix('s') if size == 1 else noun}"
 

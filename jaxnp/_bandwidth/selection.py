@@ -43,7 +43,7 @@ def select(rule: Rule, sample: Sample, origin: Origin, method: str) -> TuneResul
     return choice.result
 
 
-@compiled("exact", "reduce")
+@compiled("exact", "reduce", sprawls=True)
 def _choose(rule: Rule, sample: Sample, exact: bool, reduce: bool) -> _Choice:
     sample = usable(sample)
     low, high = extremes(sample.x, sample.weights)

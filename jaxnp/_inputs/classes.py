@@ -95,16 +95,18 @@ def indicators(
     live = np.ones(len(column), bool) if w is None else ~missing if is_traced(w) else w > 0
     live = np.asarray(live)
     reject(missing & live, "labels", "missing", "drop those rows, or give them weight 0")
-    present = _typed(column[~missing])
+    known = ~missing if missing.any() else slice(None)
+    present = _typed(column[known])
     if declared is None:
         # Classes of weight 0 are kept only where a single one would remain.
         enough = len(set(present[live[~missing]].tolist())) > 1 if w is not None else False
         declared = _distinct(present[live[~missing]] if enough else present, "labels")
     members = np.zeros((len(declared), len(column)), float_dtype())
-    members[:, ~missing] = [present == label for label in declared]
+    members[:, known] = [present == label for label in declared]
     unknown = ~members.any(0)
     reject(unknown & live, "labels", "unknown", "each must be one of `classes`")
-    members[:, unknown] = np.nan
+    if unknown.any():
+        members[:, unknown] = np.nan
     return members, Classes.of(declared)
 
 

@@ -10,6 +10,10 @@ import optax
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxnp._numerics import safe
+from jaxnp._numerics.fusing import as_one_kernel
+from jaxnp._numerics.tangents import jvp_of_changed
+
 Vector = Float[Array, " p"]
 Objective = Callable[[Vector], Float[Array, ""]]
 """A callable pytree, whose leaves are all the arrays that it uses."""
@@ -74,19 +78,24 @@ def differentiable(
     return found
 
 
-@differentiable.defjvp
+@functools.partial(differentiable.defjvp, symbolic_zeros=True)
 def _(method: Method, primals: Any, tangents: Any) -> tuple[Minimum, Minimum]:
     """The implicit function theorem: the slope stays zero in coordinates not held at a bound."""
     found = differentiable(method, *primals)
-    (objective, _, low, high), (d_objective, _, d_low, d_high) = primals, tangents
-    z = found.point
-    held = jnp.where(z <= low, d_low, jnp.where(z >= high, d_high, 0))
+    (objective, _, low, high), z = primals, found.point
     free = (z > low) & (z < high)
-    _, (d_value, d_slope) = jax.jvp(method.value_and_grad, (objective, z), (d_objective, held))
-    hessian = jax.jacfwd(lambda z: method.value_and_grad(objective, z)[1])(z)
+    held = jvp_of_changed(
+        lambda ends: jnp.where(z <= ends[0], ends[0], jnp.where(z >= ends[1], ends[1], 0)),
+        (low, high),
+        tangents[2:],
+    )
+    d_value, d_slope = jvp_of_changed(lambda f: method.value_and_grad(f, z), objective, tangents[0])
+    slope, hessian = jax.jacfwd(lambda z: method.value_and_grad(objective, z))(z)
+    d_value, d_slope = d_value + slope @ held, d_slope + hessian @ held
     hessian = jnp.where(free & free[:, None], hessian, 0)
     scale = lax.stop_gradient(jnp.maximum(jnp.abs(hessian).max(), jnp.finfo(z.dtype).tiny))
-    moved = held - jnp.linalg.pinv(hessian / scale) @ (jnp.where(free, d_slope, 0) / scale)
+    inverse = safe.divide(scale, hessian) if len(z) == 1 else jnp.linalg.pinv(hessian / scale)
+    moved = held - inverse @ (jnp.where(free, d_slope, 0) / scale)
     no_change = jax.custom_derivatives.zero_from_primal(found)
     return found, no_change._replace(point=moved, value=d_value)
 
@@ -102,6 +111,15 @@ def _size(vector: Vector) -> Float[Array, ""]:
 
 def _select(condition: Bool[Array, ""], a: Any, b: Any) -> Any:
     return jax.tree.map(functools.partial(jnp.where, condition), a, b)
+
+
+def _secant(slope: Any, last: Any, z: Any = None) -> tuple[Vector, Any]:
+    change = slope - last[1]
+    return slope * (z - last[0]) / jnp.where(change == 0, 1, change), (z, slope)
+
+
+# L-BFGS in one coordinate, in a few operations.
+_SECANT = optax.GradientTransformation(lambda z: (0 * z, 0 * z), _secant)  # pyright: ignore[reportArgumentType]
 
 
 class _Search(NamedTuple):
@@ -124,7 +142,8 @@ def _quasi_newton(
     """
     eps = method.resolution or jnp.finfo(start.dtype).eps
     tolerance = eps**0.5 / 4
-    lbfgs = optax.scale_by_lbfgs(memory_size=min(10, 3 * len(start) - 2))
+    alone = len(start) == 1
+    lbfgs = _SECANT if alone else optax.scale_by_lbfgs(memory_size=min(10, 3 * len(start) - 2))
     blank = jax.tree.map(lambda leaf: leaf.astype(leaf.dtype), lbfgs.init(start))
 
     def downhill(slope: Vector, length: Array | float) -> Vector:
@@ -133,11 +152,16 @@ def _quasi_newton(
     def iterate(carry: tuple[_Search, Array, Array, Array]) -> tuple[_Search, Array, Array, Array]:
         old, count, unit, _ = carry
         z = jnp.clip(old.z + old.step, low, high)
-        value, slope = method.value_and_grad(objective, z)
+        arguments = old, count, unit, z, *method.value_and_grad(objective, z)
+        return as_one_kernel(update, *arguments) if alone else update(*arguments)
+
+    def update(
+        old: _Search, count: Array, unit: Array, z: Vector, value: Array, slope: Vector
+    ) -> tuple[_Search, Array, Array, Array]:
         finite = jnp.isfinite(value) & jnp.isfinite(slope).all()
         unit = jnp.where((count == 0) & (_size(slope) > 0), _size(slope), unit)
         moved = z - old.z
-        before, after = old.slope @ moved, slope @ moved
+        before, after = (old.slope * moved).sum(), (slope * moved).sum()
         gain, noise = old.value - value, 16 * eps * jnp.abs(value)
         # Where rounding hides the gain, a flatter slope shows it (Hager and Zhang, 2005).
         better = (gain > -1e-4 * jnp.minimum(before, 0)) | (gain >= -noise) & (abs(after) < -before)
@@ -147,7 +171,7 @@ def _quasi_newton(
         curved = (after > before) & ((feasible == 0) == (old_feasible == 0)).all()
         step, memory = lbfgs.update(feasible / unit, _select(curved, old.memory, blank), z)
         step = -_feasible(jnp.where(feasible == 0, 0, jnp.asarray(step)), z, low, high)
-        is_newton = curved & (step @ feasible < 0)
+        is_newton = curved & ((step * feasible).sum() < 0)
         length = jnp.where(count == 0, _FIRST_STEP, jnp.maximum(2 * _size(moved), 4 * tolerance))
         step = jnp.where(is_newton, step, downhill(feasible, length))
         # A coordinate that paid off alone is followed for as long as it still leads downhill.
@@ -162,7 +186,7 @@ def _quasi_newton(
         shrink = jnp.clip(jnp.nan_to_num(before / (2 * (before + gain))), 0.1, 0.5)
         rejected = old._replace(step=old.step * jnp.where(old.probes > 0, 0, shrink))
         state = _select((count == 0) | finite & better, accepted, rejected)
-        return probed(state) if len(z) > 1 else state, count + 1, unit, finite
+        return state if alone else probed(state), count + 1, unit, finite
 
     def probed(state: _Search) -> _Search:
         """One stiff direction can make every step short, so try the coordinates one by one."""

@@ -76,19 +76,27 @@ def _(size: int, batched: Any, order: Array, other: Array) -> tuple[Array, bool]
     return (order if batched[0] else jnp.broadcast_to(order, (size, *order.shape))), True
 
 
-def places_of_ranks(values: Float[Array, " n"], ranks: Int[Array, " r"]) -> Int[Array, " r"]:
-    """Where the values of these ranks lie, among values of at least 0. It bisects their bits."""
+def middle_places(values: Float[Array, " n"], count: Int[Array, ""]) -> Int[Array, " 2"]:
+    """Where the two middle ones lie of the least `count` values, which must be at least 0.
+
+    It bisects their bits. There may be 2^24 values, as a CPU adds floats faster than integers.
+    """
     keys = _integer_keys(values)
 
-    def place(rank: Int[Array, ""]) -> Int[Array, ""]:
-        def refine(found: Array, bit: Array) -> tuple[Array, None]:
-            below = (keys < (found | bit)).sum(dtype=np.int32)
-            return jnp.where(below <= rank, found | bit, found), None
+    def below(limit: Array) -> Array:
+        return (keys < limit).sum(dtype=np.float32)
 
-        bits = 2 ** jnp.arange(8 * keys.dtype.itemsize - 1, dtype=keys.dtype)[::-1]
-        return (keys == lax.scan(refine, jnp.zeros_like(keys[0]), bits)[0]).argmax()
+    def refine(found: Array, bit: Array) -> tuple[Array, None]:
+        return jnp.where(below(found | bit) <= count // 2, found | bit, found), None
 
-    return lax.map(place, ranks)
+    bits = 2 ** np.arange(8 * keys.dtype.itemsize - 1, dtype=keys.dtype)[::-1]
+    upper = lax.scan(refine, jnp.zeros_like(keys[0]), bits)[0]
+    before = jnp.where(keys < upper, keys, 0).max()
+    lower = jnp.where(below(upper) > (count - 1) // 2, before, upper)
+    places = jnp.arange(len(keys), dtype=np.float32)
+    return jnp.stack([jnp.where(keys == key, places, 0).max() for key in (lower, upper)]).astype(
+        int
+    )
 
 
 def run_numbers(values: Real[Array, " n"]) -> Int[Array, " n"]:

@@ -10,6 +10,7 @@ The sweeps avoid `pad` and slices, whose gradients fail on jax 0.10 once those t
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -18,6 +19,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
+from jaxnp._numerics.fusing import as_one_kernel, can_fuse
 from jaxnp._numerics.information import (
     Information,
     Square,
@@ -31,8 +33,7 @@ from jaxnp._numerics.information import (
 # These weights stand for none and for a constraint, and keep every update smooth.
 _FAINT, _STIFF = 1e-80, 1e80
 LEAST_PENALTY = 1e-50  # It stands in for 0, and keeps real information above the faint weight.
-# Longer sweeps run in about sqrt(n) stretches side by side.
-_ONE_STRETCH_UP_TO = 512
+_ROW_BY_ROW_UP_TO = 1024
 
 Step = tuple[Array, Array, Array]  # a row's weight and responses, and the gap after it
 
@@ -46,40 +47,72 @@ class Solution(NamedTuple):
 
 
 def solve(
-    x: Float[Array, " n"], w: Float[Array, " n"], y: Float[Array, "k n"], penalty: Array, m: int
+    x: Float[Array, " n"],
+    w: Float[Array, " n"],
+    y: Float[Array, "k n"],
+    penalty: Array,
+    m: int,
+    *,
+    derivatives: bool = True,
 ) -> Solution:
     """The spline of order m through rows in ascending order."""
     gaps, end = x[1:] - x[:-1], jnp.zeros(1, x.dtype)
     onward, back = (w, y, jnp.append(gaps, end)), (w, y, jnp.append(end, gaps))
+    if can_fuse() or len(x) <= _ROW_BY_ROW_UP_TO:
+        rows = w, y.T, onward[2], back[2]
+        found = as_one_kernel(functools.partial(_row_by_row, m, derivatives), 1 / penalty, *rows)
+        return jax.tree.map(jnp.transpose, found)
     steps = tuple(jnp.stack([a, jnp.flip(b, -1)]) for a, b in zip(onward, back, strict=True))
-    both = lax.map(lambda steps: _sweep(steps, 1 / penalty, m), steps)
+    both = lax.map(functools.partial(_in_stretches, m, 1 / penalty), steps)
     left = jax.tree.map(lambda pair: jnp.unstack(pair)[0], both)
     right = jax.tree.map(lambda pair: jnp.flip(jnp.unstack(pair)[1], -1), both)
+    return _from_both_sides(left, right, w, y, 1 / penalty, derivatives)
 
+
+def _from_both_sides(
+    left: Information, right: Information, w: Array, y: Array, looseness: Array, derivatives: bool
+) -> Solution:
     others = right
     for j, (weight, rest) in enumerate(left):  # Its odd derivatives point the other way.
         row = [(-1) ** k * u for k, u in enumerate([1, *rest[:-1]], j)]
         others = add_square(others, weight, [*row, rest[-1]])
     predicted, covariances = minimiser(others), first_covariances(others)
+    if not derivatives:
+        return Solution([], predicted[0], covariances[0])
     surprise = (y - predicted[0]) * (w / (1 + w * covariances[0]))
     state = [mean + c * surprise for mean, c in zip(predicted, covariances, strict=True)]
     # The higher derivatives are the multipliers of the state, in the calculus of variations.
-    higher = [(-1) ** j / penalty * force for j, force in enumerate(pull(right, state)[::-1])]
+    higher = [(-1) ** j * looseness * force for j, force in enumerate(pull(right, state)[::-1])]
     return Solution(state + higher, predicted[0], covariances[0])
 
 
-def _sweep(steps: Step, looseness: Array, m: int) -> Information:
-    """For each row, what the rows before it say about the state there. The walk is toward -x."""
-    (k, n), advance = steps[1].shape, functools.partial(_advance, looseness, m)
+def _recomputed(step: Callable[[Information, Any], Any]) -> Callable[[Information, Any], Any]:
+    return jax.checkpoint(step, prevent_cse=False)  # pyright: ignore[reportPrivateImportUsage]
 
-    @functools.partial(jax.checkpoint, prevent_cse=False)  # pyright: ignore[reportPrivateImportUsage]
-    def record(known: Information, step: Step) -> tuple[Information, Information]:
-        return advance(known, step), known
 
-    if n <= _ONE_STRETCH_UP_TO:
-        found = lax.scan(record, _nothing(m, k, ()), tuple(part.T for part in steps))[1]
-        return jax.tree.map(jnp.transpose, found)
+def _recording(m: int, looseness: Array) -> Callable[[Information, Step], Any]:
+    """A step of a sweep, which notes what the rows before say about the state at each row."""
+    return _recomputed(lambda known, step: (_advance(looseness, m, known, step), known))
 
+
+def _row_by_row(
+    m: int, derivatives: bool, looseness: Array, w: Array, y: Array, after: Array, before: Array
+) -> Solution:
+    """With the rows along the first axis. `after` and `before` are the gaps beside each."""
+
+    def meet(left: Information, row: tuple[Step, Information]) -> tuple[Information, Solution]:
+        step, right = row
+        found = _from_both_sides(left, right, *step[:2], looseness, derivatives)
+        return _advance(looseness, m, left, step), found
+
+    start = _nothing(m, y.shape[1], ())
+    _, right = lax.scan(_recording(m, looseness), start, (w, y, before), reverse=True)
+    return lax.scan(_recomputed(meet), start, ((w, y, after), right))[1]
+
+
+def _in_stretches(m: int, looseness: Array, steps: Step) -> Information:
+    """One sweep in about sqrt(n) stretches side by side, for where a loop's step is costly."""
+    (k, n), record = steps[1].shape, _recording(m, looseness)
     count = 8 * math.ceil(math.sqrt(n) / 8)
 
     def side_by_side(part: Array) -> Array:
@@ -109,7 +142,7 @@ def _nothing(size: int, k: int, lanes: tuple[int, ...]) -> Information:
 
 
 def _advance(looseness: Array, m: int, known: Information, step: Step) -> Information:
-    """Take in a row and cross the gap after it. The first m unknowns are the moving state."""
+    """Take in a row and cross the gap after it, toward -x. The first m unknowns are the state."""
     w, y, gap = step
     known = add_square(known, w, [1, *[0] * (len(known) - 1), y])
     powers: list[Any] = [1, *(gap**power for power in range(1, 2 * m))]

@@ -44,10 +44,13 @@ def is_eager() -> bool:
     return get_opaque_trace_state() == _NO_TRANSFORMATION
 
 
-def compiled(*static: str, repeats: bool = False) -> Callable[[Callable[P, T]], Callable[P, T]]:
+def compiled(
+    *static: str, repeats: bool = False, sprawls: bool = False
+) -> Callable[[Callable[P, T]], Callable[P, T]]:
     """`jax.jit` with the named static arguments, and matrix products at full precision.
 
-    `repeats` marks a function that runs long even on small arrays.
+    `repeats` marks a function that runs long even on small arrays; `sprawls` one that is mostly
+    many small loops even on long arrays.
     """
 
     def decorate(function: Callable[P, T]) -> Callable[P, T]:
@@ -65,7 +68,8 @@ def compiled(*static: str, repeats: bool = False) -> Callable[[Callable[P, T]], 
         def call(*args: P.args, **kwargs: P.kwargs) -> T:
             if not _takes_options():
                 return plain(*args, **kwargs)
-            return (quick if repeats or _has_long_axis(args) else quickest)(*args, **kwargs)
+            runs_long = repeats or (not sprawls and _has_long_axis(args))
+            return (quick if runs_long else quickest)(*args, **kwargs)
 
         return call
 

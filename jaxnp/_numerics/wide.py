@@ -14,9 +14,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.core import Tracer, eval_jaxpr
-from jax.extend.core import ClosedJaxpr, Primitive
+from jax.extend.core import ClosedJaxpr, Jaxpr, Primitive
 from jax.interpreters import ad, batching, mlir
 from jaxtyping import Array, Float
+
+Wrap = Callable[[Callable[..., Any], Jaxpr], Callable[..., Any]] | None
 
 
 def in_float64(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -28,7 +30,7 @@ def in_float64(function: Callable[..., Any], *arguments: Any) -> Any:
         results = cast(function(*cast(arguments, np.float64)), np.float32)
         return jax.tree.map(lambda v: v.astype(np.int32) if v.dtype == np.int64 else v, results)
 
-    return _call(widened, *jax.tree.map(jnp.asarray, arguments))
+    return opaque_call(widened, jax.tree.map(jnp.asarray, arguments))
 
 
 def cast(tree: Any, dtype: Any) -> Any:
@@ -42,7 +44,11 @@ def in_parts(values: Float[Array, "..."]) -> Float[Array, "2 ..."]:
     return jnp.stack([high, values - high])
 
 
-def _call(function: Callable[..., Any], *arguments: Any) -> Any:
+def opaque_call(function: Callable[..., Any], arguments: Any, wrap: Wrap = None) -> Any:
+    """`function(*arguments)` as one primitive, with 64-bit types on.
+
+    `wrap(function, jaxpr)` gets each function that is about to be compiled, after transformations.
+    """
     with jax.enable_x64(True):
         closed, shapes = jax.make_jaxpr(function, return_shape=True)(*arguments)
         outer = [isinstance(constant, Tracer) for constant in closed.consts]
@@ -52,7 +58,7 @@ def _call(function: Callable[..., Any], *arguments: Any) -> Any:
             closed = jax.make_jaxpr(
                 lambda *both: eval_jaxpr(inner, _filled(constants, both[:count]), *both[count:])
             )(*operands)
-        return jax.tree.structure(shapes).unflatten(_wide.bind(*operands, body=closed))
+        return jax.tree.structure(shapes).unflatten(_wide.bind(*operands, body=closed, wrap=wrap))
 
 
 def _run(body: ClosedJaxpr, *arguments: Any) -> list[Any]:
@@ -73,20 +79,24 @@ def _filled(items: Sequence[Any], missing: Sequence[Any]) -> list[Any]:
     return [next(rest) if item is None else item for item in items]
 
 
-def _lower(context: Any, *arguments: Any, body: ClosedJaxpr) -> Any:
+def _lower(context: Any, *arguments: Any, body: ClosedJaxpr, wrap: Wrap) -> Any:
+    run = functools.partial(_run, body)
     with jax.enable_x64(True):
-        return mlir.lower_fun(functools.partial(_run, body), multiple_results=True)(
-            context, *arguments
-        )
+        lower = mlir.lower_fun(wrap(run, body.jaxpr) if wrap else run, multiple_results=True)
+        return lower(context, *arguments)
 
 
-def _batch(arguments: Sequence[Array], axes: Sequence[int | None], *, body: ClosedJaxpr) -> Any:
-    results = _call(jax.vmap(functools.partial(_run, body), tuple(axes)), *arguments)
+def _batch(
+    arguments: Sequence[Array], axes: Sequence[int | None], *, body: ClosedJaxpr, wrap: Wrap
+) -> Any:
+    results = opaque_call(jax.vmap(functools.partial(_run, body), tuple(axes)), arguments, wrap)
     return results, [0] * len(results)
 
 
-def _jvp(primals: Sequence[Array], tangents: Sequence[Any], *, body: ClosedJaxpr) -> Any:
-    results = _wide.bind(*primals, body=body)
+def _jvp(
+    primals: Sequence[Array], tangents: Sequence[Any], *, body: ClosedJaxpr, wrap: Wrap
+) -> Any:
+    results = _wide.bind(*primals, body=body, wrap=wrap)
     moved = [not isinstance(tangent, ad.Zero) for tangent in tangents]
     real = [jnp.issubdtype(result.dtype, jnp.inexact) for result in results]
 
@@ -97,18 +107,20 @@ def _jvp(primals: Sequence[Array], tangents: Sequence[Any], *, body: ClosedJaxpr
         return jax.linearize(of_moved, *_where(moved, primals))[1](*tangents)
 
     zeros = [ad.Zero(jax.typeof(result).to_tangent_aval()) for result in results]
-    return results, _filled(_unless(real, zeros), _call(changes, primals, _where(moved, tangents)))
+    found = opaque_call(changes, (primals, _where(moved, tangents)), wrap)
+    return results, _filled(_unless(real, zeros), found)
 
 
-def _transpose(cotangents: Sequence[Any], *arguments: Any, body: ClosedJaxpr) -> Any:
+def _transpose(cotangents: Sequence[Any], *arguments: Any, body: ClosedJaxpr, wrap: Wrap) -> Any:
     linear = [ad.is_undefined_primal(argument) for argument in arguments]
     shapes = [argument.aval for argument in _where(linear, arguments)]
 
     def pulled_back(known: Sequence[Any], cotangents: Sequence[Array]) -> Any:
         return jax.linear_transpose(lambda *v: _run(body, *_filled(known, v)), *shapes)(cotangents)
 
-    given = [ad.instantiate_zeros(cotangent) for cotangent in cotangents]
-    found = iter(_call(pulled_back, _unless(linear, arguments), given))
+    with jax.enable_x64(True):
+        given = [ad.instantiate_zeros(cotangent) for cotangent in cotangents]
+    found = iter(opaque_call(pulled_back, (_unless(linear, arguments), given), wrap))
     return [next(found) if is_linear else None for is_linear in linear]
 
 
@@ -121,8 +133,8 @@ class _Wide(Primitive):
 
 
 _wide = _Wide("in_float64")
-_wide.def_impl(lambda *arguments, body: _run(body, *arguments))
-_wide.def_abstract_eval(lambda *_, body: body.out_avals)
+_wide.def_impl(lambda *arguments, body, wrap: _run(body, *arguments))
+_wide.def_abstract_eval(lambda *_, body, wrap: body.out_avals)
 mlir.register_lowering(_wide, _lower)
 batching.primitive_batchers[_wide] = _batch
 ad.primitive_jvps[_wide] = _jvp

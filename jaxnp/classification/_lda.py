@@ -1,6 +1,11 @@
 """Linear discriminant analysis."""
 
+import functools
+from collections.abc import Callable
+from typing import Any
+
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
@@ -8,6 +13,7 @@ from jaxnp import _inputs
 from jaxnp._inputs import AnyArray, Data, Origin, Sample
 from jaxnp._inputs.classes import Classes, labelled_sample
 from jaxnp._numerics import safe
+from jaxnp._numerics.moments import sum_over_rows
 from jaxnp._numerics.staging import compiled
 from jaxnp._numerics.wide import in_float64, in_parts
 from jaxnp._printing import summary
@@ -84,29 +90,49 @@ class LinearDiscriminant(ProbabilisticClassifier):
         return _evaluate(self, -self.origin.restore(jnp.zeros(()))[:, None], ())
 
 
+def _class_sums(_: None, w: Array, x: Array, members: Array) -> tuple[Array, Array]:
+    weighted = members.astype(w.dtype) * w
+    return weighted.sum(1), weighted @ x.astype(w.dtype).T
+
+
+def _scatter(means: Array, w: Array, x: Array, members: Array) -> Float[Array, "d d"]:
+    within = x.astype(w.dtype) - means.T @ members.astype(w.dtype)
+    return (within * w) @ within.T
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _summed(term: Callable[..., Any], means: Array | None, w: Array, x: Array, y: Array) -> Any:
+    """`term` of all rows. XLA's product of long, thin matrices is many times faster in blocks."""
+    return sum_over_rows(functools.partial(term, means), w, x, y, width=8 * len(x))
+
+
+@_summed.defjvp
+def _(term: Callable[..., Any], primals: Any, tangents: Any) -> Any:
+    return jax.jvp(term, primals, tangents)
+
+
 @compiled()
 def _fit(data: Sample, priors: AnyArray | None) -> tuple[Array, ...]:
     clean, valid = data.checked()
     floor = (30 * jnp.finfo(clean.x.dtype).eps) ** 2 + 1e-13
 
-    def solve(data: Sample, priors: Array | None) -> tuple[Array, ...]:
-        w = data.w / data.w.sum()
-        middle, shares = data.x @ w, data.y @ w
-        x = data.x - middle[:, None]
-        means = safe.divide((data.y * w) @ x.T, shares[:, None])
-        within = x - means.T @ data.y
-        covariance = (within * w) @ within.T
+    def solve(w: Array, priors: Array | None) -> tuple[Array, ...]:
+        rows = w / w.sum(), clean.x, clean.y
+        shares, sums = _summed(_class_sums, None, *rows)
+        means = safe.divide(sums, shares[:, None])
+        covariance, middle = _summed(_scatter, means, *rows), shares @ means
+        means = jnp.where(shares[:, None] > 0, means - middle, 0)
         # In these units, a ridge the size of the data's rounding changes nothing else.
-        spreads = safe.sqrt(x**2 @ w)
+        spreads = safe.sqrt(jnp.diagonal(covariance) + shares @ means**2)
         unit = safe.divide(1.0, jnp.where(spreads > 1e-13 * jnp.abs(middle), spreads, 0))[:, None]
-        matrix = unit * covariance * unit.T + floor * jnp.eye(len(x))
+        matrix = unit * covariance * unit.T + floor * jnp.eye(len(unit))
         slopes = unit * jnp.linalg.solve(matrix, unit * means.T)
         levels = -((means / 2 + middle).T * slopes).sum(0)
         priors = shares if priors is None else priors * (shares > 0) / (priors @ (shares > 0))
         return priors, covariance, means + middle, in_parts(jnp.vstack([slopes, levels]))
 
     priors, covariance, means, lines = (
-        jnp.where(valid, v, jnp.nan) for v in in_float64(solve, clean, priors)
+        jnp.where(valid, v, jnp.nan) for v in in_float64(solve, clean.w, priors)
     )
     return priors, covariance, jnp.isfinite(priors).all(), means, lines
 

@@ -95,7 +95,7 @@ def _common_bandwidth(
     }
     fields |= {"converged": valid, "at_bound": valid, "optimality_gap": jnp.zeros(())}
     score = _Score(LocalPolynomial(**fields, method="exact", bandwidth=unit, degree=0))
-    grid = jnp.linspace(jnp.log(10), jnp.log(0.02), 20)[:, None]
+    grid = jnp.linspace(jnp.log(10), jnp.log(0.02), 12)[:, None]
     best = lax.map(lax.stop_gradient(score), grid).argmin()
     found = minimise(Method(forward=True), score, *around(grid, best))
     rate = (used.sum() / (data.w > 0).sum()) ** (1 / (len(unit) + 4))

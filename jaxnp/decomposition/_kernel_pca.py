@@ -1,18 +1,14 @@
 """Principal components in a kernel's feature space."""
 
-import dataclasses
 from typing import Any
 
-import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Float
 
 from jaxnp import _inputs
-from jaxnp._inputs import Data, Sample
-from jaxnp._numerics.staging import compiled, is_traced
+from jaxnp._inputs import Data
 from jaxnp._printing import summary
 from jaxnp.rkhs import RBF
-from jaxnp.rkhs._base import is_built_in
-from jaxnp.rkhs._gram import Gram, gram_for, indefinite_error, is_semidefinite
+from jaxnp.rkhs._gram import gram_for
 from jaxnp.rkhs._mercer import Components, solve_spectrum
 
 _DEFAULT_KERNEL = RBF("median")
@@ -43,19 +39,7 @@ def kernel_pca(
     data, origin, _ = _inputs.sample(x, weights=weights)
     count = _inputs.count(n_components, "n_components", 1)
     gram = gram_for(kernel, data, origin, intercept=True)
-    if not is_built_in(gram.kernel):
-        definite = _is_semidefinite(gram, data)
-        if is_traced(definite):
-            data = dataclasses.replace(data, x=jnp.where(definite, data.x, jnp.nan))
-        elif not definite:
-            raise indefinite_error()
     return KernelPCA(origin, *solve_spectrum(gram, data, count, centred=True))
-
-
-@compiled()
-def _is_semidefinite(gram: Gram, data: Sample) -> Bool[Array, ""]:
-    clean, _ = data.checked()
-    return is_semidefinite(gram, clean.x, clean.w > 0)
 
 
 class KernelPCA(Components):

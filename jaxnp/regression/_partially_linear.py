@@ -117,7 +117,8 @@ class _Estimate(NamedTuple):
     coef: Float[Array, " q"]
     error: Float[Array, " q"]
     identified: Bool[Array, " q"]
-    partial: Float[Array, " n"]  # the centred y less the linear part
+    # The centred y less the linear part, in the pilot's shape so that nothing compiles twice.
+    partial: Float[Array, "n q+1"]
     curve: LinearSmoother
 
 
@@ -172,7 +173,7 @@ def _estimate(
     curve = curve._with_responses(partial[None], y_origin)
     loadings = (inverse @ rough[:-1]) * w
     error = safe.norm(loadings * curve._errors()[1], 1) / sd
-    return _Estimate(coef, error, identified, partial, curve)
+    return _Estimate(coef, error, identified, jnp.tile(partial[:, None], len(columns)), curve)
 
 
 @compiled("sign")

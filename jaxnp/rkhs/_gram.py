@@ -203,7 +203,7 @@ def _with_explicit_closures(kernel: Kernel, d: int) -> Kernel:
     return jax.tree.map(explicit, kernel, is_leaf=lambda node: isinstance(node, Custom | Features))
 
 
-@compiled()
+@compiled(sprawls=True)
 def _median_distance(data: Sample, middle: Float[Array, " d"]) -> Float[Array, ""]:
     """Between live rows; between distinct ones if most pairs are tied. NaN if all are."""
     data, _ = data.checked()
@@ -216,7 +216,7 @@ def _median_distance(data: Sample, middle: Float[Array, " d"]) -> Float[Array, "
         squares = jnp.where(pairs, squared_distances(fixed, fixed), jnp.inf).astype(np.float32)
         count, ties = pairs.sum(), (squares == 0).sum()
         count += jnp.where(2 * ties >= count, ties, 0)
-        places = order.places_of_ranks(squares.ravel(), jnp.stack([count - 1, count]) // 2)
+        places = order.middle_places(squares.ravel(), count)
         value = safe.norm(x[:, places // m] - x[:, places % m], 0).mean()
         return jnp.where(ties < pairs.sum(), value, jnp.nan)
 

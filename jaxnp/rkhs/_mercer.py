@@ -1,19 +1,21 @@
 """Mercer's expansion of a kernel, by quadrature."""
 
+import dataclasses
 from typing import Any
 
 import equinox as eqx
+import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from jaxnp import _inputs
 from jaxnp._inputs import Data, Origin, Sample
 from jaxnp._numerics import safe
-from jaxnp._numerics.staging import compiled
+from jaxnp._numerics.staging import compiled, is_traced
 from jaxnp._numerics.wide import in_float64
 from jaxnp._printing import summary
-from jaxnp.rkhs._base import Kernel
+from jaxnp.rkhs._base import Kernel, is_built_in
 from jaxnp.rkhs._expansion import evaluate
-from jaxnp.rkhs._gram import Gram, gram_for
+from jaxnp.rkhs._gram import Gram, gram_for, indefinite_error, is_semidefinite
 from jaxnp.rkhs._spectrum import Spectrum, check_components
 from jaxnp.tuning import warn_unless_converged
 
@@ -26,7 +28,7 @@ def mercer(
     With all of them, kernel(a, b) = sum_j eigenvalue_j psi_j(a) psi_j(b) at the nodes.
 
     Args:
-        kernel: A `Kernel`, or a JAX function of two points.
+        kernel: A `Kernel`, or a positive-definite JAX function of two points.
         nodes: Shape `(n,)` or `(n, d)`: a quadrature rule's nodes, or a sample from a distribution.
         n_components: How many eigenpairs; by default n. Static.
         weights: The rule's weights, by default 1 / n each.
@@ -94,9 +96,21 @@ def solve_spectrum(
 ) -> tuple[Spectrum, Array, Array]:
     """The fields of `Components` after the origin."""
     check_components(data.size, count)
+    if not is_built_in(gram.kernel):
+        definite = _is_semidefinite(gram, data)
+        if is_traced(definite):
+            data = dataclasses.replace(data, x=jnp.where(definite, data.x, jnp.nan))
+        elif not definite:
+            raise indefinite_error()
     spectrum, converged, gap = _solve(gram, data, count, centred)
     warn_unless_converged(converged)
     return spectrum, converged, gap
+
+
+@compiled()
+def _is_semidefinite(gram: Gram, data: Sample) -> Bool[Array, ""]:
+    clean, _ = data.checked()
+    return is_semidefinite(gram, clean.x, clean.w > 0)
 
 
 @compiled("count", "centred")

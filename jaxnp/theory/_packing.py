@@ -95,16 +95,13 @@ def _cover(rows: Array, reach: Array, distance: Callable[..., Array]) -> Array:
     near, sound = _neighbours(rows, reach, distance)
     n = len(rows)
 
-    def discount(state: tuple[Array, Array]) -> tuple[Array, Array]:
-        covered, gains = state
-        return covered.at[covered.argmax()].set(False), gains - near(covered.argmax())
-
     def take(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         chosen, left, gains = state
         best = gains.argmax()
         best = jnp.where((near(best) & left).any(), best, left.argmax())  # if it is not symmetric
         covered = near(best) & left
-        gains = lax.while_loop(lambda state: state[0].any(), discount, (covered, gains))[1]
+        (places,) = jnp.nonzero(covered, size=n)
+        gains = lax.fori_loop(0, covered.sum(), lambda k, gains: gains - near(places[k]), gains)
         return chosen.at[best].set(True), left & ~covered, gains
 
     gains = map_blocks(lambda i: near(i).sum(), jnp.arange(n), block_size(rows.size))

@@ -65,6 +65,12 @@ JOBS = {
         ),
         {},
     ),
+    "smoothing_spline.standard_error": Job(
+        data.curve,
+        10**4,
+        lambda x, y: jaxnp.smoothing_spline(x, y, penalty=1.0).standard_error(x[:N_POINTS]),
+        {},
+    ),
     "local_polynomial.fitted": Job(
         data.curve,
         10**5,

@@ -65,7 +65,7 @@ def repair_by_rows(
 def dot(a: Float[Array, "... r"], b: Float[Array, " r"]) -> Float[Array, "..."]:
     """`a @ b`. XLA's product is faster than its sum, but only the sum adds in a tree."""
     if a.ndim == 2 and len(a) == 1:
-        return dot(a[0], b)[None]
+        return dot(b, a[0])[None]  # Under `vmap`, XLA would transpose a batched right factor.
     return a @ b if len(b) <= 2**14 else row_sums(a * b)
 
 

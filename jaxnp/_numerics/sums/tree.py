@@ -16,6 +16,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from jaxnp._numerics.blocks import block_size, map_blocks
+from jaxnp._numerics.branching import stored
 from jaxnp._numerics.order import argsort
 from jaxnp._numerics.safe import divide
 from jaxnp._numerics.sums.exact import Neighbours, Source, Visit
@@ -30,7 +31,7 @@ class _Level(NamedTuple):
 
     centre: Float[Array, "families nodes"]
     shift: Float[Array, "families nodes"]
-    payload: Float[Array, "families c nodes"]
+    payload: list[Float[Array, "families nodes"]]
 
 
 def worthwhile(n_rows: int, n_queries: int) -> bool:
@@ -72,7 +73,8 @@ def _from_tree(
 ) -> Any:
     live = source.payload[0] > 0
     order = argsort(jnp.where(live, source.x[0], jnp.inf))
-    x, n_live = lax.stop_gradient(source.x[0, order]), live.sum()
+    n_live = live.sum()
+    x = lax.stop_gradient(source.x[0, order[jnp.minimum(jnp.arange(len(order)), n_live - 1)]])
     leaves, branches, starts = _build(x, jnp.stack(source.payload)[:, order], n_nodes)
     cuts = [_count_below(x, n_live, queries[0], h[0], edge) for edge in breaks]
     pieces = [list(pair) for pair in itertools.pairwise(cuts)]
@@ -85,18 +87,23 @@ def _from_tree(
     def one_query(item: tuple[Array, Int[Array, "pieces 2"]]) -> Any:
         query, ranges = item
         families, used = _cover(ranges, len(starts) + 1)
+        used = stored(used.astype(query.dtype))
         parts = (
             (leaves, families[:1], used[:1]),
             (branches, families[1:] + starts[:, None], used[1:]),
         )
-        offsets, payloads = [], []
+        fields = []
         for level, places, mask in parts:
-            centre, shift, payload = (table[places.ravel()] for table in level)
-            mask = jnp.repeat(mask.reshape(-1, _FAN), centre.shape[1] // _FAN, axis=1)
-            offsets.append(jnp.where(mask, (centre - query) + shift, 0).ravel())
-            payloads.append(lax.collapse(jnp.where(mask, payload.swapaxes(0, 1), 0), 1))
-        offset = jnp.concatenate(offsets)
-        return visit(Neighbours(query, [offset], jnp.hstack(payloads), jnp.arange(len(offset))))
+            centre, shift, *payload = (
+                table.at[places.ravel()].get(mode="promise_in_bounds", wrap_negative_indices=False)
+                for table in (level.centre, level.shift, *level.payload)
+            )
+            mask = jnp.tile(mask.reshape(-1, _FAN), centre.shape[1] // _FAN)
+            # A product, because XLA would turn a `where` around a gather into a branch.
+            values = jnp.where(mask > 0, (centre - query) + shift, 0), *(mask * v for v in payload)
+            fields.append([v.ravel() for v in values])
+        offset, *payloads = map(jnp.concatenate, zip(*fields, strict=True))
+        return visit(Neighbours(query, [offset], jnp.stack(payloads), jnp.arange(len(offset))))
 
     size = block_size(2 * _FAN * len(pieces) * len(starts) * n_nodes)
     return map_blocks(one_query, (queries.T, jnp.moveaxis(jnp.array(pieces), -1, 0)), size)
@@ -112,9 +119,10 @@ def _build(x: Array, payload: Array, n_nodes: int) -> tuple[_Level, _Level, np.n
         def grouped(array: Array, count: int = n_families) -> Array:
             padding = [(0, count * _FAN - len(array))] + [(0, 0)] * (array.ndim - 1)
             array = jnp.pad(array, padding).reshape(count, _FAN, *array.shape[1:])
-            return lax.collapse(jnp.moveaxis(array, 1, -2), array.ndim - 2)
+            return lax.collapse(jnp.moveaxis(array, 1, -1), array.ndim - 2)
 
-        level = _Level(grouped(centre), grouped(shift), grouped(payload))
+        payload = grouped(payload)
+        level = _Level(grouped(centre), grouped(shift), list(payload.swapaxes(0, 1)))
         levels.append(level)
         length *= _FAN
         low, high = x[: n // length * length : length, None], x[length - 1 :: length, None]
@@ -122,9 +130,10 @@ def _build(x: Array, payload: Array, n_nodes: int) -> tuple[_Level, _Level, np.n
         shift = (high - low) * nodes_in_cell(n_nodes).astype(x.dtype)
         position = divide((level.centre[:-1] - centre) + level.shift[:-1], high - low)
         shares = lagrange_shares(n_nodes, position.ravel()).reshape(*position.shape, n_nodes)
-        centre, payload = jnp.broadcast_to(centre, shift.shape), level.payload[:-1] @ shares
+        centre, payload = jnp.broadcast_to(centre, shift.shape), payload[:-1] @ shares
     starts = np.cumsum([0] + [len(level.centre) for level in levels[1:-1]])
-    return levels[0], jax.tree.map(lambda *parts: jnp.concatenate(parts), *levels[1:]), starts
+    branches = jax.tree.map(lambda *parts: jnp.concatenate(parts), *levels[1:])
+    return levels[0], branches, starts
 
 
 def _count_below(x: Array, n: Array, queries: Array, h: Array, edge: float) -> Int[Array, " m"]:

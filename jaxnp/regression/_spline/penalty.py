@@ -82,7 +82,7 @@ class _Criterion(Record):
             x, y, w, member, noise = (part.astype(np.float64) for part in self.rows)
             w, member = w / w.sum(), member / w.sum()
             penalty = jnp.exp(2 * self.m * log_h.astype(np.float64))
-            _, predicted, variance = spline.solve(x[0], w, y, penalty, self.m)
+            _, predicted, variance = spline.solve(x[0], w, y, penalty, self.m, derivatives=False)
             shrink = 1 / (1 + w * variance)
             freedom = (1 + (w - member) * variance) * shrink
             squares = (((y - predicted) * shrink) ** 2).mean(0) + noise
@@ -175,7 +175,7 @@ def _gcv(mean_square: Array, mean_freedom: Array) -> Array:
     return (mean_square + _NEGLIGIBLE) / (mean_freedom + _NEGLIGIBLE) ** 2
 
 
-@compiled("m", "rule", "cells")
+@compiled("m", "rule", "cells", sprawls=True)
 def _search(
     knots: SortedRows, df: Float[Array, ""] | None, m: int, rule: str, cells: int | None
 ) -> tuple[TuneResult, Float[Array, ""]]:
@@ -234,7 +234,7 @@ def _rows(knots: SortedRows, m: int, cells: int | None) -> Rows:
         return rows
     # At any penalty, a stretch's degrees of freedom follow the sum of these. A gap has at most one.
     x = lax.stop_gradient(rows.x[0])
-    shares = jnp.diff(x, prepend=x[0]) ** (1 - 1 / (2 * m))
+    shares = jnp.exp(jnp.log(jnp.diff(x, prepend=x[0])) * (1 - 1 / (2 * m)))
     for _ in range(2):
         shares = jnp.minimum(shares, shares.sum() / (cells // 2))
     places = jnp.cumsum(shares) * safe.divide(cells - 0.5, shares.sum())

@@ -204,7 +204,7 @@ def _constrained(problem: Problem, radius: AnyArray, steps: Steps | None) -> tup
     return _fields(problem, *holding_radius(problem, radius, penalty, coef), gap, converged)
 
 
-@compiled("count", "rule", "steps")
+@compiled("count", "rule", "steps", sprawls=True)
 def _tuned(
     problem: Problem, labels: Groups | None, count: int, rule: str, steps: Steps | None
 ) -> tuple[Any, ...]:

@@ -87,7 +87,7 @@ def cross_validate(
         return without_fold.scaled(penalties, None)
 
     def score(batch: Batch, size: Array, means: Array, member: Array) -> tuple[Array, Array, Array]:
-        theta, _, converged = solve_batch(design.x, batch, problem.exact_only)
+        theta, _, converged = solve_batch(design.x, batch, problem.fallback)
         coef, y, level_shares = theta * batch.units[:, None], design.y / size, batch.level_shares[0]
         levels = (y @ level_shares)[:, None] - (coef * means).sum(-1)
 

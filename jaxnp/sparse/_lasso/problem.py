@@ -18,13 +18,13 @@ from jaxnp._inputs.arrays import single
 from jaxnp._numerics import safe
 from jaxnp._numerics.blocks import block_size, map_blocks, shared_by_batch
 from jaxnp._numerics.krylov import solve_symmetric
-from jaxnp._numerics.staging import Record, is_eager
+from jaxnp._numerics.staging import Record, is_eager, is_traced
 from jaxnp._numerics.tangents import jvp_of_changed
 from jaxnp._numerics.wide import in_float64
 from jaxnp.sparse._lasso.batch import Batch
 from jaxnp.sparse._lasso.homotopy import MOST_COLUMNS
 from jaxnp.sparse._lasso.penalty import Penalty
-from jaxnp.sparse._lasso.routes import solve_batch
+from jaxnp.sparse._lasso.routes import Fallback, solve_batch
 from jaxnp.sparse._linear import Design, Frame, linear_sample, spreads_of
 
 T = TypeVar("T", bound=Any)
@@ -45,7 +45,7 @@ class Problem(Record):
     l1_ratio: Float[Array, ""]
     tolerance: Float[Array, ""]
     standardize: bool = eqx.field(static=True)
-    exact_only: bool = eqx.field(static=True, default=False)
+    fallback: Fallback = eqx.field(static=True, default="steps")
 
     def column_sizes(self) -> tuple[Float[Array, " p"], Float[Array, " p"]]:
         """The length of each column as the loss sees it, and the unit of its penalty."""
@@ -164,7 +164,7 @@ class Problem(Record):
         """At descending strengths, without a derivative."""
         fixed, strengths, start = lax.stop_gradient((self, strengths, start))
         batch, size = fixed.scaled(strengths, start)
-        theta, gap, converged = solve_batch(fixed.design.x, batch, self.exact_only)
+        theta, gap, converged = solve_batch(fixed.design.x, batch, self.fallback)
         # At the penalty where a column enters, rounding must not let it in.
         slopes, bends = batch.penalties(batch.strengths)
         theta = jnp.where(jnp.abs(theta) * (1 + bends) <= fixed.tolerance / 3 * slopes, 0, theta)
@@ -202,11 +202,11 @@ def lasso_problem(
 
 def with_least_code(fit: Callable[[Problem], T], problem: Problem) -> T:
     """`fit(problem)`. An eager call compiles the general solvers only if the exact path fails."""
-    if is_eager() and len(problem.design.x) <= MOST_COLUMNS and problem.l1_ratio == 1:
-        result = fit(dataclasses.replace(problem, exact_only=True))
-        if result.converged:
-            return result
-    return fit(problem)
+    if len(problem.design.x) > MOST_COLUMNS or is_traced(problem.l1_ratio) or problem.l1_ratio < 1:
+        return fit(problem)
+    if is_eager() and (result := fit(dataclasses.replace(problem, fallback=None))).converged:
+        return result
+    return fit(dataclasses.replace(problem, fallback="newton"))
 
 
 def differentiable(

@@ -1,7 +1,8 @@
 """Which solver a batch of lassos gets, and in which precision."""
 
+import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -17,18 +18,17 @@ from jaxnp.sparse._lasso.batch import Batch, Solved
 from jaxnp.sparse._lasso.penalty import Penalty
 
 Solver = Callable[[Float[Array, "p n"], Batch], Solved]
+Fallback = Literal["newton", "steps"] | None
+"""What takes over on few columns where the exact path fails. Each costs more to compile."""
 
 _SMALL = 2**16  # Designs with fewer entries cost no more in float64.
 
 
-def solve_batch(x: Float[Array, "p n"], batch: Batch, exact_only: bool) -> Solved:
-    """For members with the same weights. Nothing here is differentiated.
-
-    With `exact_only`, few columns get no other solver where their exact path fails.
-    """
+def solve_batch(x: Float[Array, "p n"], batch: Batch, fallback: Fallback) -> Solved:
+    """For members with the same weights. Nothing here is differentiated."""
     p, n = x.shape
     is_narrow = p <= homotopy.MOST_COLUMNS
-    solve = _by_path if exact_only and is_narrow else _by_any_means
+    solve = _BY_PATH[fallback] if is_narrow else _by_steps_alone
     if is_narrow and n > 2 * p:
         return in_float64(lambda batch: solve(*_compressed(x, batch)), batch)
     with shared_by_batch():
@@ -76,36 +76,31 @@ def _merged_under_vmap(alone: Solver) -> Solver:
     return solve
 
 
-_by_path = _merged_under_vmap(homotopy.follow)
-
-
-@_merged_under_vmap
-def _by_any_means(x: Array, batch: Batch) -> Solved:
-    if len(x) > homotopy.MOST_COLUMNS:
-        return _by_steps(x, batch)
+def _by_path(fallback: Callable[[Array, Batch, Solved], Solved], x: Array, batch: Batch) -> Solved:
     exact = homotopy.follow(x, batch)
+    return repair_if(_stuck(batch, exact).any(), functools.partial(fallback, x, batch), exact)
 
-    def mend(exact: Solved) -> Solved:
-        def choose(kept: Array, new: Array) -> Array:
-            return jnp.where(exact.converged[..., *(None,) * (kept.ndim - 2)], kept, new)
 
-        return jax.tree.map(choose, exact, _by_steps(x, batch))
+def _stuck(batch: Batch, solved: Solved) -> Array:
+    return ~solved.converged & jnp.isfinite(batch.w).all(1, keepdims=True)
 
-    failed = ~exact.converged & jnp.isfinite(batch.w).all(1, keepdims=True)
-    return repair_if(failed.any(), mend, exact)
+
+def _mended_by_steps(x: Array, batch: Batch, exact: Solved) -> Solved:
+    def choose(kept: Array, new: Array) -> Array:
+        return jnp.where(exact.converged[..., *(None,) * (kept.ndim - 2)], kept, new)
+
+    return jax.tree.map(choose, exact, _by_steps(x, batch))
 
 
 def _by_steps(x: Array, batch: Batch) -> Solved:
     solved = proximal.follow(x, batch)
     if min(x.shape) > newton.MOST_ROWS:
         return solved
-    stuck = ~solved.converged & jnp.isfinite(batch.w).all(1, keepdims=True)
-    return repair_if(
-        stuck.any(), lambda solved: in_float64(_finish, x, batch, solved, stuck), solved
-    )
+    finish = functools.partial(in_float64, _finish, x, batch)
+    return repair_if(_stuck(batch, solved).any(), finish, solved)
 
 
-def _finish(x: Array, batch: Batch, solved: Solved, stuck: Array) -> Solved:
+def _finish(x: Array, batch: Batch, solved: Solved) -> Solved:
     """Newton's method where the steps were too slow, or rounding too coarse."""
 
     def finish(member: Batch, solved: Solved, stuck: Array) -> Solved:
@@ -126,4 +121,12 @@ def _finish(x: Array, batch: Batch, solved: Solved, stuck: Array) -> Solved:
     def if_stuck(one: tuple[Batch, Solved, Array]) -> Solved:
         return repair_if(one[2].any(), lambda _: finish(*one), one[1])
 
-    return lax.map(if_stuck, (batch, solved, stuck))
+    return lax.map(if_stuck, (batch, solved, _stuck(batch, solved)))
+
+
+_by_steps_alone = _merged_under_vmap(_by_steps)
+_BY_PATH = {
+    None: _merged_under_vmap(homotopy.follow),
+    "newton": _merged_under_vmap(functools.partial(_by_path, _finish)),
+    "steps": _merged_under_vmap(functools.partial(_by_path, _mended_by_steps)),
+}
