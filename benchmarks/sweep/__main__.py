@@ -1,56 +1,35 @@
 """Time each public function at three sizes, through each way of calling it, beside its peers.
 
-Each row of the table runs in a fresh process. A way's cell has its warm time, then its first call.
+Each cell runs in a fresh process. It has the warm time, the first call, and the memory that took.
 """
 
 import argparse
-import json
-import subprocess
-import sys
-from typing import Any
 
 from benchmarks.report import duration
 from benchmarks.sweep.jobs import JOBS
-from benchmarks.sweep.worker import WAYS
+from benchmarks.sweep.worker import WAYS, Measurement, measure
 
 SIZES = ("small", "large", "tenfold")
 
 
-def _measure(name: str, size: int, ways: list[str], limit: float) -> dict[str, Any]:
-    """What each way gave, or why it gave nothing."""
-    command = [sys.executable, "-m", "benchmarks.sweep.worker", name, str(size), *ways]
-    try:
-        output = subprocess.run(command, stdout=subprocess.PIPE, timeout=limit, check=False).stdout
-        reason = "failed"
-    except subprocess.TimeoutExpired as expired:
-        output, reason = expired.stdout or b"", "out of time"
-    return dict.fromkeys(ways, reason) | dict(map(json.loads, output.splitlines()))
-
-
-def _cell(result: Any) -> str:
-    if not isinstance(result, dict):
-        return result or "-"
-    return (
-        f"{duration(result['warm'])}, {result['first']:.1f} s{'' if result['finite'] else ' NaN'}"
-    )
+def _cell(found: Measurement | str) -> str:
+    if isinstance(found, str):
+        return found
+    text = f"{duration(found.warm)}, {found.first:.1f} s, {found.megabytes:.0f} MB"
+    return text if found.finite else f"{text}, NaN"
 
 
 def _row(name: str, size: int, ways: list[str], limit: float) -> list[str]:
-    ours = _measure(name, size, ways, limit)
-    peers = {peer: _measure(name, size, [peer], limit / 4)[peer] for peer in JOBS[name].peers}
-    timed = {peer: result for peer, result in peers.items() if isinstance(result, dict)}
-    peaks = [f"{r['peak'] / 1e6:.0f}" for r in ours.values() if isinstance(r, dict)]
-    against = [", ".join(f"{peer}: {reason}" for peer, reason in peers.items()) or "-", "-"]
+    ours = [measure(name, size, way, limit) for way in ways]
+    peers = {peer: measure(name, size, peer, limit / 2) for peer in JOBS[name].peers}
+    timed = {peer: found for peer, found in peers.items() if isinstance(found, Measurement)}
+    against, ratio = ", ".join(f"{peer}: {reason}" for peer, reason in peers.items()) or "-", "-"
     if timed:
-        peer = min(timed, key=lambda peer: timed[peer]["warm"])
-        seconds, first = timed[peer]["warm"], ours[ways[0]]
-        peak = timed[peer].get("peak")
-        against = [
-            f"{peer}, {duration(seconds)}" + (f", {peak / 1e6:.0f} MB" if peak else ""),
-            f"{seconds / first['warm']:.2g}" if isinstance(first, dict) else "-",
-        ]
-    memory = " to ".join(dict.fromkeys(peaks[:1] + peaks[-1:]))
-    return [name, f"{size:,}", *against, *(_cell(ours[way]) for way in ways), memory]
+        peer, best = min(timed.items(), key=lambda item: item[1].warm)
+        against = f"{peer}, {duration(best.warm)}, {best.megabytes:.0f} MB"
+        if isinstance(ours[0], Measurement):
+            ratio = f"{float(f'{best.warm / ours[0].warm:.2g}'):g}"
+    return [name, f"{size:,}", against, ratio, *map(_cell, ours)]
 
 
 def main() -> None:
@@ -58,16 +37,17 @@ def main() -> None:
     parser.add_argument("jobs", nargs="*", help=f"the start of any of: {'; '.join(JOBS)}")
     parser.add_argument("--ways", nargs="+", choices=WAYS, default=list(WAYS))
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=SIZES)
-    parser.add_argument("--limit", type=float, default=120, help="seconds for each row")
+    parser.add_argument("--limit", type=float, default=60, help="seconds for each cell")
     arguments = parser.parse_args()
-    header = ["Job", "n", "Fastest peer", "Ratio", *arguments.ways, "Peak MB"]
+    header = ["Job", "n", "Fastest peer", "Ratio", *arguments.ways]
     print(f"| {' | '.join(header)} |\n{'|---' * len(header)}|")
     for name, job in JOBS.items():
         if name.startswith(tuple(arguments.jobs) or ""):
-            sizes = dict(zip(SIZES, (200, job.large, 10 * job.large), strict=True))
-            for size in arguments.sizes:
-                cells = _row(name, sizes[size], arguments.ways, arguments.limit)
-                print(f"| {' | '.join(cells)} |", flush=True)
+            rows = (200,) if job.large is None else (200, job.large, 10 * job.large)
+            for size, n in zip(SIZES, rows, strict=False):
+                if size in arguments.sizes:
+                    cells = _row(name, n, arguments.ways, arguments.limit)
+                    print(f"| {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

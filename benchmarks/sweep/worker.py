@@ -1,15 +1,16 @@
-"""Time one job at one size in this process, and print a line of JSON for each way of calling it."""
+"""Time one job at one size, in a process of its own."""
 
-import json
-import sys
+import multiprocessing
 from collections.abc import Callable
-from typing import Any
+from multiprocessing.connection import Connection
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
+import jaxnp.sklearn
 from benchmarks.ours import peak_bytes
 from benchmarks.peers import in_r
 from benchmarks.sweep.data import Data
@@ -20,7 +21,37 @@ from benchmarks.timing import fastest, once
 WAYS = ("numpy", "pandas", "jit", "vmap", "grad", "sklearn")
 BATCH = 4
 _BUDGET = 0.3
-_SLOW = 5.0  # A peer that takes this many seconds is not run again.
+_R_MEMORY = "before <- sum(gc(reset = TRUE)[, 2]); {{ {} }}; sum(gc()[, 6]) - before"
+
+
+class Measurement(NamedTuple):
+    warm: float
+    first: float
+    megabytes: float
+    finite: bool
+
+
+def measure(name: str, size: int, way: str, limit: float) -> Measurement | str:
+    """For one of `WAYS` or the name of a peer; or why there is no measurement."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload([__name__])
+    here, there = context.Pipe()
+    process = context.Process(target=_report, args=(there, name, size, way))
+    process.start()
+    there.close()
+    try:
+        return here.recv() if here.poll(limit) else "out of time"
+    except EOFError:
+        return "failed"
+    finally:
+        process.kill()
+
+
+def _report(pipe: Connection, name: str, size: int, way: str) -> None:
+    jax.config.update("jax_enable_compilation_cache", False)
+    job = JOBS[name]
+    data = job.data(size)
+    pipe.send(_ours(way, job, data) if way in WAYS else _peer(job.peers[way], data))
 
 
 def _call(way: str, job: Job, data: Data) -> Callable[[], Any] | None:
@@ -46,44 +77,31 @@ def _call(way: str, job: Job, data: Data) -> Callable[[], Any] | None:
 
 
 def _through_adapter(name: str, options: dict[str, Any], x: np.ndarray, *y: np.ndarray) -> Any:
-    import jaxnp.sklearn
-
     model, x = getattr(jaxnp.sklearn, name)(**options), x.reshape(len(x), -1)
     method = next(m for m in ("predict", "transform", "score_samples") if hasattr(model, m))
     return lambda: getattr(model.fit(x, *y), method)(x[:N_POINTS])
 
 
-def _ours(way: str, job: Job, data: Data) -> dict[str, Any] | None:
-    if way != "pandas":  # It runs the code that NumPy input has compiled.
-        jax.clear_caches()
+def _timed(call: Callable[[], Any], members: int = 1) -> tuple[Measurement, Any]:
+    before, first = peak_bytes(), once(call)
+    megabytes = (peak_bytes() - before) / 1e6
+    return Measurement(
+        fastest(call, _BUDGET).seconds / members, first.seconds, megabytes, True
+    ), first.answer
+
+
+def _ours(way: str, job: Job, data: Data) -> Measurement | str:
     call = _call(way, job, data)
     if call is None:
-        return None
-    first = once(call)
-    warm = fastest(call, _BUDGET).seconds / (BATCH if way == "vmap" else 1)
-    finite = bool(np.isfinite(first.answer).all())
-    return {"warm": warm, "first": first.seconds, "peak": peak_bytes(), "finite": finite}
+        return "-"
+    found, answer = _timed(call, BATCH if way == "vmap" else 1)
+    return found._replace(finite=not np.isnan(answer).any())
 
 
-def _peer(peer: Callable[..., Any] | R, data: Data) -> dict[str, Any]:
-    if isinstance(peer, R):
-        seconds = in_r(*peer, _BUDGET, **dict(zip("xy", data, strict=False)))().seconds
-        return {"warm": seconds}  # A child inherits this process's peak memory, so R's is unknown.
-    seconds = once(lambda: peer(*data)).seconds
-    if seconds < _SLOW:
-        seconds = fastest(lambda: peer(*data), _BUDGET).seconds
-    return {"warm": seconds, "peak": peak_bytes()}
-
-
-def main(name: str, size: str, *ways: str) -> None:
-    """Each way is one of `WAYS`, or the name of a peer."""
-    jax.config.update("jax_enable_compilation_cache", False)
-    job = JOBS[name]
-    data = job.data(int(size))
-    for way in ways:
-        result = _ours(way, job, data) if way in WAYS else _peer(job.peers[way], data)
-        print(json.dumps([way, result]), flush=True)
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+def _peer(peer: Callable[..., Any] | R, data: Data) -> Measurement:
+    if not isinstance(peer, R):
+        return _timed(lambda: peer(*data))[0]
+    inputs = dict(zip("xy", data, strict=False))
+    seconds = in_r(*peer, _BUDGET, **inputs)().seconds
+    megabytes = in_r(peer.package, _R_MEMORY.format(peer.code), 0, **inputs)().answer
+    return Measurement(seconds, seconds, float(megabytes), True)

@@ -126,7 +126,7 @@ class KernelClassifier(Classifier):
     regression: LocalPolynomial
 
     __repr__ = summary(
-        "classes", "bandwidth", rows="regression.data.x", columns="regression.origin.high"
+        "classes", "bandwidth", rows="regression.data.x", columns="regression.origin"
     )
 
     def __call__(self, points: Data) -> Float[Array, "..."]:

@@ -67,7 +67,7 @@ class BasisPursuit(LinearFit):
     duality_gap: Float[Array, "*k"]
     converged: Bool[Array, ""]
 
-    __repr__ = summary("coef", "duality_gap", columns="_coef")
+    __repr__ = summary("coef", "duality_gap", columns="_frame.origin")
 
 
 def _is_coarse(values: Data) -> bool:

@@ -61,7 +61,7 @@ class BestSubset(LinearFit):
     support: Bool[Array, "*k p"]
     mean_squared_error: Float[Array, "*k"]
 
-    __repr__ = summary("support", "coef", "mean_squared_error", columns="_coef")
+    __repr__ = summary("support", "coef", "mean_squared_error", columns="_frame.origin")
 
 
 def _search(x: Float[Array, "p n"], y: Float[Array, " n"], k: int) -> Int[Array, " k"]:

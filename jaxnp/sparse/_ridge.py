@@ -98,7 +98,7 @@ class Ridge(LinearFit):
     at_bound: Bool[Array, ""]
     optimality_gap: Float[Array, ""]
 
-    __repr__ = summary("penalty", "coef", columns="_coef")
+    __repr__ = summary("penalty", "coef", columns="_frame.origin")
 
     def cv_score(self) -> Float[Array, ""]:
         """The weighted mean squared leave-one-out residual, averaged over responses."""

@@ -112,7 +112,7 @@ class Lasso(LinearFit):
     duality_gap: Float[Array, "*k"]
     converged: Bool[Array, ""]
 
-    __repr__ = summary("penalty", "support", "coef", "duality_gap", columns="_coef")
+    __repr__ = summary("penalty", "support", "coef", "duality_gap", columns="_frame.origin")
 
     @property
     def support(self) -> Bool[Array, "*k p"]:

@@ -68,7 +68,7 @@ class LassoPath(eqx.Module):
     duality_gaps: Float[Array, " c *k"]
     converged: Bool[Array, ""]
 
-    __repr__ = summary("penalties", "coefs", "duality_gaps", columns="_coefs")
+    __repr__ = summary("penalties", "coefs", "duality_gaps", columns="_frame.origin")
 
     def __call__(self, points: Data) -> Float[Array, "..."]:
         """The predictions, with an axis for the penalties after that of the points."""
