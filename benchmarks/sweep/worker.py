@@ -20,7 +20,7 @@ from benchmarks.timing import fastest, once
 
 WAYS = ("numpy", "pandas", "jit", "vmap", "grad", "sklearn")
 BATCH = 4
-_BUDGET = 0.3
+_BUDGET = 0.2
 _R_MEMORY = "before <- sum(gc(reset = TRUE)[, 2]); {{ {} }}; sum(gc()[, 6]) - before"
 
 
@@ -33,6 +33,8 @@ class Measurement(NamedTuple):
 
 def measure(name: str, size: int, way: str, limit: float) -> Measurement | str:
     """For one of `WAYS` or the name of a peer; or why there is no measurement."""
+    if not _applies(way, JOBS[name]):
+        return "-"
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload([__name__])
     here, there = context.Pipe()
@@ -54,19 +56,20 @@ def _report(pipe: Connection, name: str, size: int, way: str) -> None:
     pipe.send(_ours(way, job, data) if way in WAYS else _peer(job.peers[way], data))
 
 
-def _call(way: str, job: Job, data: Data) -> Callable[[], Any] | None:
-    """None if the job cannot be called this way."""
+def _applies(way: str, job: Job) -> bool:
+    return {"grad": job.slope, "sklearn": job.adapter}.get(way, True) is not None
+
+
+def _call(way: str, job: Job, data: Data) -> Callable[[], Any]:
     if way == "numpy":
         return lambda: job.ours(*data)
     if way == "pandas":
         frames = [pd.Series(array) if array.ndim == 1 else pd.DataFrame(array) for array in data]
         return lambda: job.ours(*frames)
-    if way == "sklearn":
-        return job.adapter and _through_adapter(*job.adapter, *data)
+    if way == "sklearn" and job.adapter:
+        return _through_adapter(*job.adapter, *data)
     if way == "vmap":
         data = tuple(np.stack([np.roll(a, i, 0) for i in range(BATCH)]) for a in data)
-    if way == "grad" and job.slope is None:
-        return None
     function = {
         "jit": job.ours,
         "vmap": jax.vmap(job.ours),
@@ -90,11 +93,8 @@ def _timed(call: Callable[[], Any], members: int = 1) -> tuple[Measurement, Any]
     ), first.answer
 
 
-def _ours(way: str, job: Job, data: Data) -> Measurement | str:
-    call = _call(way, job, data)
-    if call is None:
-        return "-"
-    found, answer = _timed(call, BATCH if way == "vmap" else 1)
+def _ours(way: str, job: Job, data: Data) -> Measurement:
+    found, answer = _timed(_call(way, job, data), BATCH if way == "vmap" else 1)
     return found._replace(finite=not np.isnan(answer).any())
 
 

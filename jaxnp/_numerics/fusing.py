@@ -8,10 +8,10 @@ decide this for themselves.
 from collections.abc import Callable
 from typing import Any
 
-import jax
 from jax.experimental.scheduling_groups import xla_metadata_call
 from jax.extend.core import Jaxpr, jaxprs_in_params
 
+from jaxnp._numerics.staging import on_oldest_cpu
 from jaxnp._numerics.wide import opaque_call
 
 # XLA hands these to libraries, which a kernel cannot call. It keeps only small reductions.
@@ -19,13 +19,9 @@ _DELEGATED = "reduce_", "dot_general", "scatter", "sort", "cum", "arg"
 _LARGEST_REDUCTION = 1024
 
 
-def can_fuse() -> bool:
-    return jax.__version_info__ < (0, 11) and jax.default_backend() == "cpu"
-
-
 def as_one_kernel(function: Callable[..., Any], *arguments: Any) -> Any:
     """`function(*arguments)`, for a function of elementwise steps and loops over those."""
-    return opaque_call(function, arguments, _marked) if can_fuse() else function(*arguments)
+    return opaque_call(function, arguments, _marked) if on_oldest_cpu() else function(*arguments)
 
 
 def _marked(function: Callable[..., Any], body: Jaxpr) -> Callable[..., Any]:

@@ -25,6 +25,7 @@ class Namespace(NamedTuple):
     sort: Callable[[Any], Any]  # of a formula's argument, which has one axis
     argsort: Callable[[Any], Any]  # of a formula's argument, along the last axis
     placed: Callable[[Any, Any], Any]  # undoes an order along the last axis
+    running_max: Callable[[Any], Any]  # along the last axis
     tally: Callable[[Any, int], Any]  # how often each whole number below a limit occurs
 
 
@@ -45,6 +46,13 @@ def _placed(values: jax.Array, places: jax.Array) -> jax.Array:
     return jnp.put_along_axis(values, places, values, -1, inplace=False)
 
 
+def _running_max(values: jax.Array) -> jax.Array:
+    """As a gather, whose gradient is quick to compile and to run."""
+    fixed, axis = lax.stop_gradient(values), values.ndim - 1
+    records = jnp.where(fixed == lax.cummax(fixed, axis), jnp.arange(values.shape[-1]), 0)
+    return jnp.take_along_axis(values, lax.cummax(records, axis), -1)
+
+
 def _host_tally(numbers: np.ndarray, limit: int) -> np.ndarray:
     return np.bincount(numbers, minlength=limit)
 
@@ -60,9 +68,12 @@ HOST = Namespace(
     np.sort,
     np.argsort,
     _host_placed,
+    functools.partial(np.maximum.accumulate, axis=-1),
     _host_tally,
 )
-DEVICE = Namespace(jnp, jax.scipy.special, lax.fori_loop, order.sort, _argsort, _placed, _tally)
+DEVICE = Namespace(
+    jnp, jax.scipy.special, lax.fori_loop, order.sort, _argsort, _placed, _running_max, _tally
+)
 # Arguments that came as float32 sort three times as fast as that.
 _NARROW = DEVICE._replace(
     sort=lambda values: order.sort(values.astype(np.float32)).astype(values.dtype),

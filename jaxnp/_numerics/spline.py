@@ -19,7 +19,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
-from jaxnp._numerics.fusing import as_one_kernel, can_fuse
+from jaxnp._numerics.fusing import as_one_kernel
 from jaxnp._numerics.information import (
     Information,
     Square,
@@ -29,6 +29,7 @@ from jaxnp._numerics.information import (
     minimiser,
     pull,
 )
+from jaxnp._numerics.staging import on_oldest_cpu
 
 # These weights stand for none and for a constraint, and keep every update smooth.
 _FAINT, _STIFF = 1e-80, 1e80
@@ -58,7 +59,7 @@ def solve(
     """The spline of order m through rows in ascending order."""
     gaps, end = x[1:] - x[:-1], jnp.zeros(1, x.dtype)
     onward, back = (w, y, jnp.append(gaps, end)), (w, y, jnp.append(end, gaps))
-    if can_fuse() or len(x) <= _ROW_BY_ROW_UP_TO:
+    if on_oldest_cpu() or len(x) <= _ROW_BY_ROW_UP_TO:
         rows = w, y.T, onward[2], back[2]
         found = as_one_kernel(functools.partial(_row_by_row, m, derivatives), 1 / penalty, *rows)
         return jax.tree.map(jnp.transpose, found)

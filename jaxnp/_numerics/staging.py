@@ -44,6 +44,11 @@ def is_eager() -> bool:
     return get_opaque_trace_state() == _NO_TRANSFORMATION
 
 
+def on_oldest_cpu() -> bool:
+    """Whether code compiles for a CPU on jax 0.10, which needs help that later versions do not."""
+    return jax.__version_info__ < (0, 11) and jax.default_backend() == "cpu"
+
+
 def compiled(
     *static: str, repeats: bool = False, sprawls: bool = False
 ) -> Callable[[Callable[P, T]], Callable[P, T]]:

@@ -18,13 +18,17 @@ from jax.extend.core import ClosedJaxpr, Jaxpr, Primitive
 from jax.interpreters import ad, batching, mlir
 from jaxtyping import Array, Float
 
+from jaxnp._numerics.lapack import without_batches
+from jaxnp._numerics.staging import on_oldest_cpu
+
 Wrap = Callable[[Callable[..., Any], Jaxpr], Callable[..., Any]] | None
 
 
 def in_float64(function: Callable[..., Any], *arguments: Any) -> Any:
     """`function(*arguments)` with their floats widened, and its results narrowed again."""
     if jax.dtypes.canonicalize_dtype(np.float64) == np.float64:
-        return function(*arguments)
+        # Only the primitive keeps batches of factorisations from hanging.
+        return opaque_call(function, arguments) if on_oldest_cpu() else function(*arguments)
 
     def widened(*arguments: Any) -> Any:
         results = cast(function(*cast(arguments, np.float64)), np.float32)
@@ -83,7 +87,7 @@ def _lower(context: Any, *arguments: Any, body: ClosedJaxpr, wrap: Wrap) -> Any:
     run = functools.partial(_run, body)
     with jax.enable_x64(True):
         lower = mlir.lower_fun(wrap(run, body.jaxpr) if wrap else run, multiple_results=True)
-        return lower(context, *arguments)
+        return lower(without_batches(context), *arguments)
 
 
 def _batch(

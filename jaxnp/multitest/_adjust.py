@@ -86,9 +86,9 @@ def adjusted(ns: Namespace, p: Any, method: str, omit: bool) -> Any:
     scaled = xp.take_along_axis(p, order, -1) * factor(xp.arange(1.0, p.shape[-1] + 1))
     scaled = xp.where(scaled < 1, scaled, 1)  # which also replaces NaN
     if method == "holm":
-        scaled = xp.maximum.accumulate(scaled, axis=-1)
+        scaled = ns.running_max(scaled)
     else:
-        scaled = xp.minimum.accumulate(scaled[..., ::-1], axis=-1)[..., ::-1]
+        scaled = -ns.running_max(-scaled[..., ::-1])[..., ::-1]
     return xp.where(p == p, ns.placed(scaled, order), xp.nan)
 
 

@@ -38,6 +38,7 @@ from jaxnp.tuning import TuneResult
 _N_CELLS, _FINER_CELLS = 512, 8192
 _CELLS_PER_DF = 6  # With fewer, the search runs again on finer cells, or on every row.
 _N_GRID = 32
+_STEP = 1e-4  # of a central difference in the log of the bandwidth
 _FORWARD = Method(forward=True)
 # Scores are relative to the variance of y. Below this they are rounding, and count as equal.
 _NEGLIGIBLE = 1e-13
@@ -95,6 +96,17 @@ class _Criterion(Record):
                 ratios = (squares + _NEGLIGIBLE) / jnp.where(self.counted, freedom, 1) ** 2
                 score = (w * self.counted * ratios).sum()
             return _Fit(*(v.astype(log_h.dtype) for v in (score, df, 1 - mean_freedom, freedom)))
+
+
+class _ByDifference(Method):
+    """For the minimum's derivative. The solver's second derivatives take 20 s to compile."""
+
+    def value_and_grad(self, objective: Any, z: Float[Array, " 1"]) -> tuple[Array, Array]:
+        with jax.enable_x64(True):
+            points = z.astype(np.float64) + np.array([-_STEP, _STEP])
+            scores = jax.vmap(objective.fit)(points).score
+            slope = (scores * np.array([-1, 1])).sum(keepdims=True) / (2 * _STEP)
+            return scores.mean().astype(z.dtype), slope.astype(z.dtype)
 
 
 class _Located(NamedTuple):
@@ -194,7 +206,7 @@ def _search(
         criterion = _Criterion(rows, counted, None, m)
     locate = _locate_by_gcv if rule == "gcv" else _locate
     found, below, above, found_df = locate(lax.stop_gradient(criterion), grid)
-    found = differentiable(_FORWARD, criterion, found, below, above)
+    found = differentiable(_ByDifference(), criterion, found, below, above)
 
     (log_h,) = found.point
     root = jnp.exp(log_h) * knots.widest_root(m)
