@@ -59,21 +59,26 @@ def sort_with(values: Float[Array, " n"], payload: Any) -> tuple[Float[Array, " 
     order = argsort(values)
 
     def arrange(leaf: Array) -> Array:
-        places = _batched_like(order, leaf != 0)
+        places = batched_like(order, leaf)
         return leaf.at[..., places].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
     return values[order], jax.tree.map(lambda leaf: arrange(jnp.asarray(leaf)), payload)
 
 
+def batched_like(places: Int[Array, "..."], array: Array) -> Int[Array, "..."]:
+    """`places`, repeated under any `vmap` of `array`: XLA transposes a gather of shared indices."""
+    return _batched_like(places, array != 0)
+
+
 @jax.custom_batching.custom_vmap
-def _batched_like(order: Int[Array, " n"], other: Array) -> Int[Array, " n"]:
-    """`order`, repeated under any `vmap` of `other`: XLA transposes a gather of shared indices."""
-    return order
+def _batched_like(places: Array, other: Array) -> Array:
+    return places
 
 
 @_batched_like.def_vmap
-def _(size: int, batched: Any, order: Array, other: Array) -> tuple[Array, bool]:
-    return (order if batched[0] else jnp.broadcast_to(order, (size, *order.shape))), True
+def _(size: int, batched: Any, places: Array, other: Array) -> tuple[Array, bool]:
+    places = places if batched[0] else jnp.broadcast_to(places, (size, *places.shape))
+    return _batched_like(places, other), True
 
 
 def middle_places(values: Float[Array, " n"], count: Int[Array, ""]) -> Int[Array, " 2"]:

@@ -12,7 +12,9 @@ from jaxtyping import Array, Float
 @jax.custom_jvp
 def divide(a: ArrayLike, b: ArrayLike) -> Float[Array, "..."]:
     """a / b, and 0 where b is not positive."""
-    return jnp.where(jnp.less_equal(b, 0), 0, jnp.divide(a, b))
+    # Within a loop, a second derivative in reverse mode sees this formula and not the rule below.
+    absent = jnp.less_equal(b, 0)
+    return jnp.where(absent, 0, jnp.divide(a, jnp.where(absent, 1, b)))
 
 
 @divide.defjvp

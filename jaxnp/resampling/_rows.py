@@ -6,10 +6,14 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Int
 
+from jaxnp._numerics.order import batched_like
+
 
 def take_rows(array: Array, rows: Int[Array, " m"]) -> Array:
     """`array[rows]`, without the checks that a scheme's rows do not need."""
-    return array.at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    return array.at[batched_like(rows, array)].get(
+        mode="promise_in_bounds", wrap_negative_indices=False
+    )
 
 
 def count_rows(rows: Int[Array, "..."], n: int) -> Int[Array, " n"]:
@@ -27,6 +31,6 @@ def count_rows(rows: Int[Array, "..."], n: int) -> Int[Array, " n"]:
         if size * n >= 2**31:
             return jax.vmap(lambda rows: scatter(rows, n))(rows), True
         places = rows.reshape(size, -1) + n * jnp.arange(size, dtype=jnp.int32)[:, None]
-        return scatter(places, size * n).reshape(size, n), True
+        return count_rows(places, size * n).reshape(size, n), True
 
     return count(rows)
