@@ -119,3 +119,9 @@ def test_a_failure_of_the_device_is_not_hidden():
 
     with pytest.raises(RuntimeError, match="out of memory"):
         repr(Broken())
+
+
+def test_a_batch_of_linear_fits_says_so(quick_compile):
+    x = np.random.default_rng(0).normal(size=(9, 2))
+    fits = jax.vmap(lambda penalty: jaxnp.ridge(x, x[:, 0], penalty=penalty))(np.arange(1.0, 4))
+    assert repr(fits).startswith("Ridge: 2 columns, in a batch of 3")

@@ -20,8 +20,13 @@ def _cell(found: Measurement | str) -> str:
 
 
 def _row(name: str, size: int, ways: list[str], limit: float) -> list[str]:
-    ours = [measure(name, size, way, limit) for way in ways]
-    peers = {peer: measure(name, size, peer, limit / 2) for peer in JOBS[name].peers}
+    shared = [way for way in ways if way in ("numpy", "pandas")]  # They compile the same code.
+    groups = [shared, *([way] for way in ways if way not in shared)]
+    results = {k: v for group in groups for k, v in measure(name, size, group, limit).items()}
+    ours = [results[way] for way in ways]
+    if len(shared) == 2 and isinstance(second := results[shared[1]], Measurement):
+        ours[ways.index(shared[1])] = duration(second.warm)
+    peers = {peer: measure(name, size, [peer], limit / 4)[peer] for peer in JOBS[name].peers}
     timed = {peer: found for peer, found in peers.items() if isinstance(found, Measurement)}
     against, ratio = ", ".join(f"{peer}: {reason}" for peer, reason in peers.items()) or "-", "-"
     if timed:

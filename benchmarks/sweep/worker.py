@@ -20,7 +20,7 @@ from benchmarks.timing import fastest, once
 
 WAYS = ("numpy", "pandas", "jit", "vmap", "grad", "sklearn")
 BATCH = 4
-_BUDGET = 0.2
+_BUDGET = 0.15
 _R_MEMORY = "before <- sum(gc(reset = TRUE)[, 2]); {{ {} }}; sum(gc()[, 6]) - before"
 
 
@@ -31,29 +31,35 @@ class Measurement(NamedTuple):
     finite: bool
 
 
-def measure(name: str, size: int, way: str, limit: float) -> Measurement | str:
-    """For one of `WAYS` or the name of a peer; or why there is no measurement."""
-    if not _applies(way, JOBS[name]):
-        return "-"
+def measure(name: str, size: int, ways: list[str], limit: float) -> dict[str, Measurement | str]:
+    """For some of `WAYS` or the names of peers, in turn; or why there is no measurement."""
+    found: dict[str, Measurement | str] = {w: "-" for w in ways if not _applies(w, JOBS[name])}
+    if not (ways := [way for way in ways if way not in found]):
+        return found
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload([__name__])
     here, there = context.Pipe()
-    process = context.Process(target=_report, args=(there, name, size, way))
+    process = context.Process(target=_report, args=(there, name, size, ways))
     process.start()
     there.close()
+    reason = "out of time"
     try:
-        return here.recv() if here.poll(limit) else "out of time"
+        for way in ways:
+            if not here.poll(limit):
+                break
+            found[way] = here.recv()
     except EOFError:
-        return "failed"
-    finally:
-        process.kill()
+        reason = "failed"
+    process.kill()
+    return dict.fromkeys(ways, reason) | found
 
 
-def _report(pipe: Connection, name: str, size: int, way: str) -> None:
+def _report(pipe: Connection, name: str, size: int, ways: list[str]) -> None:
     jax.config.update("jax_enable_compilation_cache", False)
     job = JOBS[name]
     data = job.data(size)
-    pipe.send(_ours(way, job, data) if way in WAYS else _peer(job.peers[way], data))
+    for way in ways:
+        pipe.send(_ours(way, job, data) if way in WAYS else _peer(job.peers[way], data))
 
 
 def _applies(way: str, job: Job) -> bool:

@@ -119,7 +119,7 @@ def _secant(slope: Any, last: Any, z: Any = None) -> tuple[Vector, Any]:
 
 
 # L-BFGS in one coordinate, in a few operations.
-_SECANT = optax.GradientTransformation(lambda z: (0 * z, 0 * z), _secant)  # pyright: ignore[reportArgumentType]
+_SECANT = optax.GradientTransformation(lambda z: (z, z), _secant)  # pyright: ignore[reportArgumentType]
 
 
 class _Search(NamedTuple):

@@ -94,7 +94,7 @@ def middle_places(values: Float[Array, " n"], count: Int[Array, ""]) -> Int[Arra
     def refine(found: Array, bit: Array) -> tuple[Array, None]:
         return jnp.where(below(found | bit) <= count // 2, found | bit, found), None
 
-    bits = 2 ** np.arange(8 * keys.dtype.itemsize - 1, dtype=keys.dtype)[::-1]
+    bits = 2 ** jnp.arange(8 * keys.dtype.itemsize - 1, dtype=keys.dtype)[::-1]
     upper = lax.scan(refine, jnp.zeros_like(keys[0]), bits)[0]
     before = jnp.where(keys < upper, keys, 0).max()
     lower = jnp.where(below(upper) > (count - 1) // 2, before, upper)

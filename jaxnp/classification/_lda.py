@@ -128,8 +128,9 @@ def _fit(data: Sample, priors: AnyArray | None) -> tuple[Array, ...]:
         matrix = unit * covariance * unit.T + floor * jnp.eye(len(unit))
         slopes = unit * jnp.linalg.solve(matrix, unit * means.T)
         levels = -((means / 2 + middle).T * slopes).sum(0)
-        priors = shares if priors is None else priors * (shares > 0) / (priors @ (shares > 0))
-        return priors, covariance, means + middle, in_parts(jnp.vstack([slopes, levels]))
+        if priors is not None:
+            shares = priors * (shares > 0) / (priors @ (shares > 0))
+        return shares, covariance, means + middle, in_parts(jnp.vstack([slopes, levels]))
 
     priors, covariance, means, lines = (
         jnp.where(valid, v, jnp.nan) for v in in_float64(solve, clean.w, priors)

@@ -121,3 +121,8 @@ def test_a_network_inside_a_kernel():
 def test_bad_arguments_are_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_mercer_refuses_an_indefinite_kernel():
+    with pytest.raises(ValueError, match="positive definite"):
+        rkhs.mercer(lambda a, b: abs(a - b).sum(), np.arange(20), 2)

@@ -1,11 +1,12 @@
 import itertools
 
+import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import linalg, optimize
 
-from jaxnp import lasso, sparse
+from jaxnp import lasso, sparse, theory
 from tests.oracles import R
 
 pytestmark = pytest.mark.usefixtures("quick_compile")
@@ -91,3 +92,12 @@ def test_bad_supports_are_named():
     for support in [], [12], [0.5], np.ones(3, bool):
         with pytest.raises(ValueError, match="support must be a mask of the 12 columns"):
             sparse.restricted_nullspace(X, support)
+
+
+def test_a_tall_design_needs_no_square_matrix_of_its_rows():
+    x = jax.ShapeDtypeStruct((100_000, 8), np.float32)
+
+    def both(x):
+        return sparse.restricted_eigenvalue(x, [0]).lower, theory.linear_model_bound(x).risk
+
+    assert jax.jit(both).lower(x).compile().memory_analysis().temp_size_in_bytes < 2e8

@@ -43,3 +43,10 @@ def test_slopes_agree_with_differences_with_or_without_jit(name):
     forward = jax.jit(jax.vmap(lambda t: jax.jvp(f, (t,), (1.0,))))(jnp.array([t]))
     assert_allclose(np.ravel(forward), [f(t), slope], 3e-3)
     assert_allclose(jax.grad(f)(t), slope, 3e-3)
+
+
+def test_the_kde_bounds_take_a_traced_constant():
+    def bias(constant):
+        return theory.kde_mse_bound(1, constant, 1, kernel="box").bias(0.1)
+
+    assert_allclose(jax.jit(bias)(3.0), 3 * 0.1 / 2, rtol=1e-5)  # The mean of |u| is 1/2.

@@ -1,0 +1,12 @@
+import inspect
+import re
+
+import jaxnp
+from benchmarks.sweep.jobs import JOBS
+
+
+def test_the_sweep_has_a_job_for_every_public_function():
+    parts = [getattr(jaxnp, name) for name in jaxnp.__all__]
+    modules = [jaxnp, *(p for p in parts if inspect.ismodule(p) and p is not jaxnp.datasets)]
+    public = {n for m in modules for n in m.__all__ if inspect.isfunction(getattr(m, n))}
+    assert public == {re.match(r"\w+", name)[0] for name in JOBS}
