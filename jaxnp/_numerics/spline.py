@@ -19,7 +19,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
-from jaxnp._numerics.fusing import as_one_kernel
+from jaxnp._numerics.fusing import as_one_kernel, can_fuse
 from jaxnp._numerics.information import (
     Information,
     Square,
@@ -29,12 +29,12 @@ from jaxnp._numerics.information import (
     minimiser,
     pull,
 )
-from jaxnp._numerics.staging import on_oldest_cpu
 
 # These weights stand for none and for a constraint, and keep every update smooth.
 _FAINT, _STIFF = 1e-80, 1e80
 LEAST_PENALTY = 1e-50  # It stands in for 0, and keeps real information above the faint weight.
-_ROW_BY_ROW_UP_TO = 1024
+# Longer sweeps run in about sqrt(n) stretches side by side.
+_ONE_STRETCH_UP_TO = 512
 
 Step = tuple[Array, Array, Array]  # a row's weight and responses, and the gap after it
 
@@ -59,12 +59,12 @@ def solve(
     """The spline of order m through rows in ascending order."""
     gaps, end = x[1:] - x[:-1], jnp.zeros(1, x.dtype)
     onward, back = (w, y, jnp.append(gaps, end)), (w, y, jnp.append(end, gaps))
-    if on_oldest_cpu() or len(x) <= _ROW_BY_ROW_UP_TO:
+    if can_fuse():
         rows = w, y.T, onward[2], back[2]
         found = as_one_kernel(functools.partial(_row_by_row, m, derivatives), 1 / penalty, *rows)
         return jax.tree.map(jnp.transpose, found)
     steps = tuple(jnp.stack([a, jnp.flip(b, -1)]) for a, b in zip(onward, back, strict=True))
-    both = lax.map(functools.partial(_in_stretches, m, 1 / penalty), steps)
+    both = lax.map(functools.partial(_sweep, m, 1 / penalty), steps)
     left = jax.tree.map(lambda pair: jnp.unstack(pair)[0], both)
     right = jax.tree.map(lambda pair: jnp.flip(jnp.unstack(pair)[1], -1), both)
     return _from_both_sides(left, right, w, y, 1 / penalty, derivatives)
@@ -111,9 +111,13 @@ def _row_by_row(
     return lax.scan(_recomputed(meet), start, ((w, y, after), right))[1]
 
 
-def _in_stretches(m: int, looseness: Array, steps: Step) -> Information:
-    """One sweep in about sqrt(n) stretches side by side, for where a loop's step is costly."""
+def _sweep(m: int, looseness: Array, steps: Step) -> Information:
+    """One sweep, for where each operation in a loop is costly."""
     (k, n), record = steps[1].shape, _recording(m, looseness)
+    if n <= _ONE_STRETCH_UP_TO:
+        found = lax.scan(record, _nothing(m, k, ()), tuple(part.T for part in steps))[1]
+        return jax.tree.map(jnp.transpose, found)
+
     count = 8 * math.ceil(math.sqrt(n) / 8)
 
     def side_by_side(part: Array) -> Array:

@@ -22,6 +22,8 @@ _QUICKEST = _QUICK | (
     {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
 )
 _SHORT_AXIS = 512
+# Set while tracing a function that was called eagerly, so that nothing else will transform it.
+is_whole_program = jax.make_user_context(default_value=False)
 with jax.ensure_compile_time_eval():
     _NO_TRANSFORMATION = get_opaque_trace_state()
 
@@ -71,10 +73,11 @@ def compiled(
 
         @functools.wraps(function)
         def call(*args: P.args, **kwargs: P.kwargs) -> T:
-            if not _takes_options():
-                return plain(*args, **kwargs)
-            runs_long = repeats or (not sprawls and _has_long_axis(args))
-            return (quick if runs_long else quickest)(*args, **kwargs)
+            with is_whole_program(is_eager()):
+                if not _takes_options():
+                    return plain(*args, **kwargs)
+                runs_long = repeats or (not sprawls and _has_long_axis(args))
+                return (quick if runs_long else quickest)(*args, **kwargs)
 
         return call
 

@@ -9,9 +9,8 @@ from numpy.testing import assert_allclose
 from scipy.interpolate import make_smoothing_spline
 
 import jaxnp
-from jaxnp._numerics import spline
 from jaxnp._numerics.fusing import as_one_kernel
-from jaxnp._numerics.staging import on_oldest_cpu
+from jaxnp._numerics.staging import compiled, on_oldest_cpu
 from jaxnp._numerics.wide import in_float64
 from tests.oracles import R
 
@@ -27,19 +26,23 @@ def discounted(rate, values, unread):
 def test_a_kernel_takes_an_unread_argument_and_the_gradient_of_a_batch(size):
     values = R(0).random((size, 4), np.float32)
     batch = jax.vmap(discounted, (None, 0, None))
-    value, slope = jax.jit(jax.value_and_grad(lambda r: batch(r, values, jnp.ones(2)).sum()))(0.5)
+    value, slope = compiled()(jax.value_and_grad(lambda r: batch(r, values, jnp.ones(2)).sum()))(
+        0.5
+    )
     polynomial = values.sum(0, np.float64)
     assert_allclose(value, np.polyval(polynomial, 0.5), rtol=1e-5)
     assert_allclose(slope, np.polyval(np.polyder(polynomial), 0.5), rtol=1e-5)
 
 
-def test_a_spline_in_stretches_matches_scipy(float64, quick_compile, monkeypatch):
-    monkeypatch.setattr(spline, "on_oldest_cpu", lambda: False)
-    monkeypatch.setattr(spline, "_ROW_BY_ROW_UP_TO", 0)
-    x = np.linspace(0, 1, 90) ** 2
-    y, w = np.sin(5 * x) + R(0).normal(size=90), np.full(90, 1 / 90)
-    found = jax.jit(spline.solve, static_argnums=4)(x, w, y[None], 1e-5, 2)
-    assert_allclose(found.derivatives[0][0], make_smoothing_spline(x, y, w, 1e-5)(x), atol=1e-7)
+def test_a_spline_of_closed_over_rows_matches_scipy_eagerly_and_under_jit(quick_compile):
+    x = np.linspace(0, 1, 1300)
+    y = np.sin(5 * x) + R(0).normal(size=1300)
+
+    def fitted(penalty):
+        return jaxnp.smoothing_spline(x, y, penalty=penalty).fitted()
+
+    for run in fitted, jax.jit(fitted):
+        assert_allclose(run(0.01), make_smoothing_spline(x, y, lam=0.01)(x), atol=1e-4)
 
 
 @pytest.mark.parametrize("wide", [False, True])
