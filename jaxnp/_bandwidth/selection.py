@@ -1,5 +1,7 @@
 """Applying a bandwidth rule to a sample of any size."""
 
+from typing import NamedTuple
+
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -20,6 +22,14 @@ from jaxnp.tuning import TuneResult, warn_unless_converged
 _SORT_UP_TO = 2**14
 
 
+class _Scaled(NamedTuple):
+    low: Float[Array, " d"]
+    high: Float[Array, " d"]
+    x_unit: Float[Array, " d"]
+    rows: Rows
+    reduced: reduction.Reduction | None
+
+
 class _Choice(Record):
     result: TuneResult
     constant: Bool[Array, " d"]
@@ -31,9 +41,9 @@ def select(rule: Rule, sample: Sample, origin: Origin, method: str) -> TuneResul
     d, n = sample.x.shape
     exact = method == "exact"
     long_column = d == 1 and n > _SORT_UP_TO and not exact and rule.cells_in_reach is not None
-    choice = _choose(rule, sample, exact, reduce=long_column)
+    choice = _choose(rule, sample, exact, _scaled(rule, sample, True) if long_column else None)
     if long_column:
-        choice = repair_if(choice.unresolved, lambda _: _choose(rule, sample, exact, False), choice)
+        choice = repair_if(choice.unresolved, lambda _: _choose(rule, sample, exact, None), choice)
     if not is_traced(choice.constant) and np.asarray(choice.constant).any():
         which = origin.column_name(int(np.asarray(choice.constant).argmax()))
         raise ValueError(
@@ -43,17 +53,24 @@ def select(rule: Rule, sample: Sample, origin: Origin, method: str) -> TuneResul
     return choice.result
 
 
-@compiled("exact", "reduce", sprawls=True)
-def _choose(rule: Rule, sample: Sample, exact: bool, reduce: bool) -> _Choice:
+@compiled("reduce")
+def _scaled(rule: Rule, sample: Sample, reduce: bool) -> _Scaled:
+    """The passes over every row, which compile apart so that they get the better code."""
     sample = usable(sample)
     low, high = extremes(sample.x, sample.weights)
     # Codes keep their unit, and a category may well be seen at one level only.
     low, high = except_categories(rule.kernels, low, 0), except_categories(rule.kernels, high, 1)
     x_unit, y_unit = _size(low, high), _size(*extremes(sample.y, sample.weights)).max(initial=0)
-    rule = rule.rescaled(x_unit)
     reduced = reduction.reduce(sample, low[0], high[0], x_unit[0], y_unit) if reduce else None
     rows = reduced.rows if reduced else Rows.of(sample, x_unit[:, None], y_unit)
-    pairs = pairs_of(rows, rule.cells_in_reach, sample.devices, exact=exact, is_sorted=reduce)
+    return _Scaled(low, high, x_unit, rows, reduced)
+
+
+@compiled("exact", sprawls=True)
+def _choose(rule: Rule, sample: Sample, exact: bool, scaled: _Scaled | None) -> _Choice:
+    low, high, x_unit, rows, reduced = scaled or _scaled(rule, sample, False)
+    rule, is_sorted = rule.rescaled(x_unit), reduced is not None
+    pairs = pairs_of(rows, rule.cells_in_reach, sample.devices, exact=exact, is_sorted=is_sorted)
     summary = summarise(pairs.rows, rule.kernels)
     result = rule(pairs, summary, reduced.finest / rule.blur if reduced else jnp.zeros(()))
 

@@ -16,6 +16,7 @@ from jaxnp._numerics.staging import compiled, is_traced
 from jaxnp._numerics.subgradient import Steps
 from jaxnp._printing import summary
 from jaxnp.sparse._lasso.folds import candidates, cross_validate, fixed_folds
+from jaxnp.sparse._lasso.homotopy import MOST_COLUMNS
 from jaxnp.sparse._lasso.problem import Problem, differentiable, lasso_problem, with_least_code
 from jaxnp.sparse._lasso.radius import (
     constrained_gap,
@@ -90,7 +91,8 @@ def lasso(
     elif isinstance(penalty, str):
         rule = _inputs.choice(penalty, "penalty", _RULES)
         refuse_copied_rows(problem.design)
-        kind, core, options = TunedLasso, _tuned, (*_folds(folds, problem), rule)
+        core = _tuned_on_few if len(problem.design.x) <= MOST_COLUMNS else _tuned
+        kind, options = TunedLasso, (*_folds(folds, problem), rule)
     else:
         penalty = _inputs.positive_number(penalty, "penalty", or_zero=True)
         kind, core, options = Lasso, _penalised, (penalty,)
@@ -204,8 +206,7 @@ def _constrained(problem: Problem, radius: AnyArray, steps: Steps | None) -> tup
     return _fields(problem, *holding_radius(problem, radius, penalty, coef), gap, converged)
 
 
-@compiled("count", "rule", "steps", sprawls=True)
-def _tuned(
+def _tune(
     problem: Problem, labels: Groups | None, count: int, rule: str, steps: Steps | None
 ) -> tuple[Any, ...]:
     folds = fixed_folds(problem.design, count) if labels is None else jnp.asarray(labels.codes)
@@ -222,3 +223,7 @@ def _tuned(
         *choices,
         at_bound,
     )
+
+
+_tuned = compiled("count", "rule", "steps")(_tune)
+_tuned_on_few = compiled("count", "rule", "steps", sprawls=True)(_tune)
