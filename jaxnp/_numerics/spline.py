@@ -91,7 +91,7 @@ def _recomputed(step: Callable[[Information, Any], Any]) -> Callable[[Informatio
     return jax.checkpoint(step, prevent_cse=False)  # pyright: ignore[reportPrivateImportUsage]
 
 
-def _recording(m: int, looseness: Array) -> Callable[[Information, Step], Any]:
+def _recording(m: int, looseness: Array) -> Callable[[Information, Any], Any]:
     """A step of a sweep, which notes what the rows before say about the state at each row."""
     return _recomputed(lambda known, step: (_advance(looseness, m, known, step), known))
 
