@@ -2,6 +2,7 @@ import inspect
 import re
 
 import jaxnp
+import jaxnp.plot
 from benchmarks.sweep.jobs import JOBS
 
 
@@ -9,4 +10,6 @@ def test_the_sweep_has_a_job_for_every_public_function():
     parts = [getattr(jaxnp, name) for name in jaxnp.__all__]
     modules = [jaxnp, *(p for p in parts if inspect.ismodule(p) and p is not jaxnp.datasets)]
     public = {n for m in modules for n in m.__all__ if inspect.isfunction(getattr(m, n))}
-    assert public == {re.match(r"\w+", name)[0] for name in JOBS}
+    public |= {f"plot.{name}" for name in jaxnp.plot.__all__}
+    public |= {f"datasets.{name}" for name in jaxnp.datasets.__all__}
+    assert public == {re.match(r"(plot\.|datasets\.)?\w+", name)[0] for name in JOBS}

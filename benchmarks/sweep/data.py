@@ -1,5 +1,6 @@
 """Data unlike those of the cases that the code was tuned on."""
 
+import jax
 import numpy as np
 from scipy import stats
 
@@ -62,6 +63,10 @@ def two_samples(n: int) -> Data:
 def two_groups(n_features: int) -> Data:
     x = _skewed(60, n_features)
     return x[:15], x[15:]
+
+
+def exponential(key: jax.Array, n: int) -> jax.Array:
+    return jax.random.exponential(key, (n,))
 
 
 def z_values(n: int) -> Data:

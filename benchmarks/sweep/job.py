@@ -28,6 +28,7 @@ class Job(NamedTuple):
         large: None if the job has no size.
         adapter: The class in `jaxnp.sklearn` that does the same job, and its arguments.
         slope: Which of the data to differentiate in, if the result is continuous.
+        traces: Whether it can run under a transformation.
     """
 
     data: Callable[[int], data.Data]
@@ -36,6 +37,7 @@ class Job(NamedTuple):
     peers: Mapping[str, Callable[..., Any] | R]
     adapter: tuple[str, dict[str, Any]] | None = None
     slope: int | None = -1
+    traces: bool = True
 
 
 def at_rows(estimator: Callable[..., Any], *options: Any, **keywords: Any) -> Callable[..., Any]:

@@ -63,6 +63,8 @@ def _report(pipe: Connection, name: str, size: int, ways: list[str]) -> None:
 
 
 def _applies(way: str, job: Job) -> bool:
+    if way in ("jit", "vmap", "grad") and not job.traces:
+        return False
     return {"grad": job.slope, "sklearn": job.adapter}.get(way, True) is not None
 
 

@@ -3,6 +3,7 @@
 from benchmarks.sweep.jobs import (
     density,
     formulas,
+    layers,
     machines,
     multitest,
     regression,
@@ -11,5 +12,5 @@ from benchmarks.sweep.jobs import (
     theory,
 )
 
-_TOPICS = density, regression, machines, sparse, resampling, multitest, theory, formulas
+_TOPICS = density, regression, machines, sparse, resampling, multitest, theory, formulas, layers
 JOBS = {name: job for topic in _TOPICS for name, job in topic.JOBS.items()}

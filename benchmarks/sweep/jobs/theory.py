@@ -3,9 +3,7 @@
 import itertools
 from typing import Any
 
-import jax
 import jax.numpy as jnp
-import jax.scipy.stats
 import numpy as np
 from scipy import stats
 
@@ -34,13 +32,9 @@ def _mean(y: Any) -> Any:
     return jnp.full_like(y, y.mean())
 
 
-def _draw(key: jax.Array, n: int) -> Any:
-    return jax.random.exponential(key, (n,))
-
-
 def _risk_curve(x: Any) -> Any:
     sizes = [len(x) // 4, len(x)]
-    return theory.risk_curve(jnp.mean, _draw, x.mean(), sizes, key=key()).rate
+    return theory.risk_curve(jnp.mean, data.exponential, x.mean(), sizes, key=key()).rate
 
 
 def _weight_bound(x: Any, y: Any) -> Any:
