@@ -127,6 +127,6 @@ def _length(items: Any) -> int:
     return len(jax.tree.leaves(items)[0])
 
 
-def recomputed(step: Callable[[Any], Any]) -> Callable[[Any], Any]:
+def recomputed(step: Callable[..., Any]) -> Callable[..., Any]:
     policy = jax.checkpoint_policies.save_only_these_names("keep")
     return jax.checkpoint(step, prevent_cse=False, policy=policy)  # pyright: ignore[reportPrivateImportUsage]

@@ -19,6 +19,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
+from jaxnp._numerics.blocks import recomputed
 from jaxnp._numerics.fusing import as_one_kernel, can_fuse
 from jaxnp._numerics.information import (
     Information,
@@ -87,13 +88,9 @@ def _from_both_sides(
     return Solution(state + higher, predicted[0], covariances[0])
 
 
-def _recomputed(step: Callable[[Information, Any], Any]) -> Callable[[Information, Any], Any]:
-    return jax.checkpoint(step, prevent_cse=False)  # pyright: ignore[reportPrivateImportUsage]
-
-
 def _recording(m: int, looseness: Array) -> Callable[[Information, Any], Any]:
     """A step of a sweep, which notes what the rows before say about the state at each row."""
-    return _recomputed(lambda known, step: (_advance(looseness, m, known, step), known))
+    return recomputed(lambda known, step: (_advance(looseness, m, known, step), known))
 
 
 def _row_by_row(
@@ -108,7 +105,7 @@ def _row_by_row(
 
     start = _nothing(m, y.shape[1], ())
     _, right = lax.scan(_recording(m, looseness), start, (w, y, before), reverse=True)
-    return lax.scan(_recomputed(meet), start, ((w, y, after), right))[1]
+    return lax.scan(recomputed(meet), start, ((w, y, after), right))[1]
 
 
 def _sweep(m: int, looseness: Array, steps: Step) -> Information:
