@@ -12,9 +12,12 @@ import numpy as np
 from jax.core import Tracer
 
 _MOST_LISTED = 6
+_MOST_BY_COLUMN = 20
 _LARGEST_WHOLE = 2**24  # beyond it, every float32 is whole
 _WIDTH = 100
 _STATUS = "converged", "at_bound"
+# Attributes, of a fit or of its kernel, that have an entry for each column.
+_BY_COLUMN = "bandwidth", "coef", "coef_standard_error", "n_terms", "scale"
 
 
 def summary(*shown: str, **counts: str) -> Callable[..., str]:
@@ -23,28 +26,37 @@ def summary(*shown: str, **counts: str) -> Callable[..., str]:
     Args:
         shown: Attributes, or dotted paths, that get a line each. They must be cheap to read.
         counts: For each plural noun of the heading, the attribute whose last axis counts it, or
-            for columns their origin.
+            for columns their origin, whose names then label the attributes in `_BY_COLUMN`.
     """
 
     def describe(self: Any) -> str:
         paths = [*shown, *(name for name in _STATUS if name in dir(self))]
         names = [path.rpartition(".")[2] for path in paths]
         width = max(map(len, names), default=0)
-        lines = [_heading(self, counts)]
+        origin, y_origin = _origins(self, counts)
+        lines = [_heading(self, counts, y_origin)]
         for name, path in zip(names, paths, strict=True):
-            value = operator.attrgetter(path)
-            text = _attempt(lambda value=value: _within(value(self), _WIDTH - width - 4))
+            text = _attempt(lambda path=path: _within(self, path, origin, _WIDTH - width - 4))
             lines.append(f"  {name:{width}}  " + text.replace("\n", "\n" + " " * (width + 4)))
         return "\n".join(map(_clipped, "\n".join(lines).splitlines()))
 
     return describe
 
 
-def one_line(module: Any) -> str:
-    """A module as the call that would build it."""
+def one_line(module: Any, origin: Any = None) -> str:
+    """A module as the call that would build it, or with the names of the columns it acts on."""
     names = [field.name for field in dataclasses.fields(module) if field.repr]
-    fields = _listed(f"{name}={_text(getattr(module, name))}" for name in names)
+    origin = None if "function" in names else origin  # It makes columns of its own.
+    fields = _listed(f"{name}={_attribute(module, name, origin)}" for name in names)
     return f"{type(module).__name__}({fields})"
+
+
+def _origins(result: Any, counts: dict[str, str]) -> tuple[Any, Any]:
+    """Those of the columns, and of the responses beside them. Either may be None."""
+    *parents, name = counts.get("columns", "origin").split(".")
+    for parent in parents:
+        result = getattr(result, parent, None)
+    return getattr(result, name, None), getattr(result, "y_origin", None)
 
 
 def _attempt(text: Callable[[], str]) -> str:
@@ -55,25 +67,39 @@ def _attempt(text: Callable[[], str]) -> str:
         return "?"
 
 
-def _within(value: Any, room: int) -> str:
-    """A long interval gets a line for each end, or clipping would hide the second."""
-    text = _text(value)
-    if len(text) <= room or not hasattr(value, "_fields"):
-        return text
-    return "\n".join(f"{name}={_text(item)}" for name, item in value._asdict().items())
+def _within(result: Any, path: str, origin: Any, room: int) -> str:
+    """A long interval gets a line for each end, and a long list of columns is folded."""
+    value, text = operator.attrgetter(path)(result), _attribute(result, path, origin)
+    if len(text) > room and hasattr(value, "_fields"):
+        return "\n".join(f"{name}={as_text(item)}" for name, item in value._asdict().items())
+    return _folded(text, room) if origin is not None and "\n" not in text else text
+
+
+def _folded(text: str, room: int) -> str:
+    """Broken after commas."""
+    first, *others = text.split(", ")
+    lines = [first]
+    for item in others:
+        if len(lines[-1]) + len(item) + 3 > room:
+            lines[-1:] = lines[-1] + ",", " " + item
+        else:
+            lines[-1] += ", " + item
+    return "\n".join(lines)
 
 
 def _clipped(line: str) -> str:
     return line if len(line) <= _WIDTH else textwrap.wrap(line, _WIDTH - 4)[0] + " ..."
 
 
-def _heading(result: Any, counts: dict[str, str]) -> str:
+def _heading(result: Any, counts: dict[str, str], y_origin: Any) -> str:
     parts = [
         _attempt(lambda noun=noun, path=path: _counted(operator.attrgetter(path)(result), noun))
         for noun, path in counts.items()
     ]
     if hasattr(result, "origin"):
         parts.append(_attempt(lambda: _columns(result.origin)))
+    if responses := getattr(y_origin, "names", None):
+        parts.append(f"response{'s' * (len(responses) > 1)} {_listed(responses)}")
     return type(result).__name__ + (": " if parts else "") + ", ".join(parts)
 
 
@@ -88,8 +114,8 @@ def _columns(origin: Any) -> str:
     """With their names and time units, which say what the entries of a bandwidth mean."""
     *batch, size = origin.high.shape
     text = _counted(origin.high, "columns")
-    if origin.labels or any(origin.time_types):
-        pairs = zip(origin.labels or [None] * size, origin.time_types, strict=True)
+    if origin.names or any(origin.time_types):
+        pairs = zip(origin.names or [None] * size, origin.time_types, strict=True)
         names = (" ".join(map(str, filter(None, pair))) or "number" for pair in pairs)
         text += f" ({_listed(names)})"
     return text + (f", in a batch of {' by '.join(map(str, batch))}" if batch else "")
@@ -101,7 +127,33 @@ def _listed(texts: Iterable[str]) -> str:
     return ", ".join(texts[:_MOST_LISTED]) + more
 
 
-def _text(value: Any) -> str:
+def _attribute(owner: Any, path: str, origin: Any) -> str:
+    value = operator.attrgetter(path)(owner)
+    if isinstance(value, eqx.Module) and type(value).__repr__ is one_line:
+        return one_line(value, origin)
+    readable = isinstance(value, jax.Array | np.ndarray | tuple) and not isinstance(value, Tracer)
+    by_column = readable and origin is not None and path.rpartition(".")[2] in _BY_COLUMN
+    # In a batch, a vector has an entry for each fit.
+    if by_column and np.shape(value) == np.shape(origin.high) == (len(origin.time_types),):
+        return _by_column(np.asarray(value), origin)
+    return as_text(value)
+
+
+def _by_column(values: np.ndarray, origin: Any) -> str:
+    """In full if it is short, or else without its zeros if that makes it so."""
+    short = len(values) <= _MOST_BY_COLUMN
+    shown = np.arange(len(values)) if short else np.flatnonzero(values)
+    if not 0 < len(shown) <= _MOST_BY_COLUMN:
+        return _array(values)
+    if short and not origin.names:
+        return f"[{', '.join(map(as_text, values))}]"
+    names = origin.names_or("x")
+    items = ", ".join(f"{names[j]}: {as_text(values[j])}" for j in shown)
+    return f"{{{items}}}" if short else f"{{{items}}}, and 0 for the rest"
+
+
+def as_text(value: Any) -> str:
+    """Any value, briefly."""
     if isinstance(value, Tracer):
         return f"traced {_shape(value)}"
     if isinstance(value, jax.ShapeDtypeStruct):
@@ -109,10 +161,10 @@ def _text(value: Any) -> str:
     if isinstance(value, jax.Array | np.ndarray | np.generic | float):
         return _array(np.asarray(value))
     if isinstance(value, dict):
-        return "{" + _listed(f"{key}: {_text(item)}" for key, item in value.items()) + "}"
+        return "{" + _listed(f"{key}: {as_text(item)}" for key, item in value.items()) + "}"
     if isinstance(value, tuple | list):
         names = [f"{name}=" for name in getattr(value, "_fields", ())] or [""] * len(value)
-        items = _listed(name + _text(item) for name, item in zip(names, value, strict=True))
+        items = _listed(name + as_text(item) for name, item in zip(names, value, strict=True))
         return items if len(value) == 1 else f"({items})"
     if isinstance(value, eqx.Module) and type(value).__repr__ is eqx.Module.__repr__:
         return one_line(value)
@@ -136,6 +188,6 @@ def _array(array: np.ndarray) -> str:
         return "[" + _listed(_array(np.asarray(row)) for row in array) + "]"
     known = array[~np.isnan(array)]
     size = " by ".join(f"{length:,}" for length in array.shape)
-    span = f" from {_text(known.min())} to {_text(known.max())}" if known.size else ""
+    span = f" from {as_text(known.min())} to {as_text(known.max())}" if known.size else ""
     missing = f", {array.size - known.size:,} of them NaN" if known.size < array.size else ""
     return f"{size} values{span}{missing}"

@@ -4,10 +4,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 
 import jaxnp
 from jaxnp import multitest, resampling, theory
+from jaxnp._inputs import sample
 from jaxnp._printing import summary
 from tests.oracles import R
 from tests.printing import assert_prints
@@ -27,10 +29,46 @@ def test_a_fit_shows_its_smoothing_in_the_units_of_the_data(caplog):
     assert text.splitlines() == [
         "KernelDensity: 40 rows, 2 columns (time datetime64[s], dose)",
         "  kernels    (Gaussian(), Gaussian())",
-        "  bandwidth  [120, 0.25]",
+        "  bandwidth  {time: 120, dose: 0.25}",
         "  converged  True",
         "  at_bound   False",
     ]
+
+
+def test_a_series_names_its_column_and_a_new_name_compiles_nothing(caplog):
+    def line(x_name, y_name):
+        return jaxnp.ridge(pd.Series(X, name=x_name), pl.Series(y_name, 2 * X), penalty=0)
+
+    same = jax.jit(lambda fit: fit)
+    first = line("dose", "gain")
+    assert repr(first).startswith("Ridge: 1 column (dose), response gain")
+    assert "{dose: 2}" in repr(first)
+    first(pd.Series(X, name="other")), same(first)
+    with jax.log_compiles():
+        second = line("age", "loss")
+        second(X)
+        assert "dose" not in repr(same(second))
+    assert not caplog.records
+    assert "(age), response loss" in repr(second)
+    assert "(age)" in repr(jaxnp.ecdf(pd.Series(X, name="age")))
+
+
+def test_short_vectors_print_in_full_and_long_ones_without_their_zeros():
+    class Fit:
+        __repr__ = summary("coef", "kernel")
+
+        def __init__(self, x, coef):
+            self.origin, self.coef = sample(x)[1], coef
+            self.kernel = 2 * jaxnp.rkhs.RBF(1 + coef)
+
+    names, coef = [f"measure number {j}" for j in range(12)], np.arange(12) / 4
+    text = repr(Fit(pd.DataFrame(np.eye(12), columns=names), coef))
+    assert max(map(len, text.splitlines())) <= 100
+    for name, value in zip(names, coef, strict=True):
+        assert f"{name}: {value:g}" in text
+        assert f"{name}: {value + 1:g}" in text
+    assert "[0, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 1.75, 2," in repr(Fit(np.eye(12), coef))
+    assert "{x7: 1}, and 0 for the rest" in repr(Fit(np.eye(30), np.eye(30)[7]))
 
 
 def test_a_batch_and_a_traced_fit_say_so():

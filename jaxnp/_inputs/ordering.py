@@ -63,7 +63,7 @@ def ordered_sample(x: Data, y: Data, weights: Data) -> tuple[OrderedSample, Orig
         knots, ranks = _rank_host(np.asarray(column))
     ys, y_origin = centre_columns(response(y), "y", live)
     check_length(ys.T, "y", len(column), "x")
-    return to_device((OrderedSample(knots, ranks, ys, w), origin, y_origin))  # pyright: ignore[reportArgumentType]
+    return to_device((OrderedSample(knots, ranks, ys, w), origin.named_after(x), y_origin))  # pyright: ignore[reportArgumentType]
 
 
 @jax.jit

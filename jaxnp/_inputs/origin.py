@@ -1,11 +1,13 @@
 """Centred coordinates, and the way back to the user's."""
 
+import dataclasses
 from collections.abc import Iterable
 from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
+from jax.core import Tracer
 from jaxtyping import Array, Float
 
 from jaxnp._inputs.arrays import (
@@ -22,6 +24,7 @@ from jaxnp._inputs.arrays import (
     reject,
 )
 from jaxnp._inputs.levels import Declared, Levels, as_cells, coded_columns
+from jaxnp._inputs.names import UNNAMED, SeriesName, numbered_names
 from jaxnp._inputs.narrowing import (
     aligned_empty,
     cached_blocks,
@@ -46,6 +49,25 @@ class Origin(Record):
     time_types: tuple[str | None, ...] = eqx.field(static=True)
     labels: tuple[str, ...] | None = eqx.field(static=True)
     levels: tuple[Levels | None, ...] = eqx.field(static=True, default=())
+    series_name: SeriesName = eqx.field(static=True, default=UNNAMED)
+
+    def __post_init__(self) -> None:
+        # Compiled code is shared between names, so it would hand back the first that it saw.
+        if isinstance(self.high, Tracer):
+            object.__setattr__(self, "series_name", UNNAMED)
+
+    @property
+    def names(self) -> tuple[str, ...] | None:
+        """Of the columns, for display. Unlike `labels`, they include the name of a series."""
+        return self.labels or ((self.series_name.text,) if self.series_name.text else None)
+
+    def names_or(self, stem: str) -> tuple[str, ...]:
+        """`names`, or else the stem with each column's number."""
+        return self.names or numbered_names(stem, len(self.time_types))
+
+    def named_after(self, value: Data) -> "Origin":
+        """With the name of the series, or of the frame of one column, that it came from."""
+        return dataclasses.replace(self, series_name=SeriesName.of(value))
 
     def centre(
         self, points: Data, name: str = "points", *, allow_infinite: bool = False
@@ -108,6 +130,13 @@ class Origin(Record):
     def column_name(self, j: int, name: str = "x") -> str:
         return column_name(self.labels, name, j, len(self.time_types))
 
+    def refuse_batch(self) -> None:
+        if self.high.ndim > 1:
+            raise ValueError(
+                "this is a batch of fits, as jax.vmap returns; use it under jax.vmap too, as in "
+                "`jax.vmap(lambda fit: fit(points))(fits)`."
+            )
+
     def _point_columns(self, points: Data, name: str) -> tuple[Any, tuple[int, ...]]:
         columns, shape = self._split(points, name)
         # A frame can hold labels, so a number in their place is more likely a slip than a code.
@@ -121,11 +150,7 @@ class Origin(Record):
 
     def _split(self, points: Data, name: str) -> tuple[Any, tuple[int, ...]]:
         d, convert = len(self.time_types), as_cells if self.levels else as_array
-        if self.high.ndim > 1:
-            raise ValueError(
-                "this is a batch of fits, as jax.vmap returns; use it under jax.vmap too, as in "
-                "`jax.vmap(lambda fit: fit(points))(fits)`."
-            )
+        self.refuse_batch()
         if hasattr(points, "columns") and max(d, len(points.columns)) > 1:
             labels = column_labels(points)
             if labels and self.labels:
@@ -176,7 +201,8 @@ def centre_columns(
         raise ValueError(f"{name} is too large for {float_dtype()}; rescale it or enable float64.")
     is_list = isinstance(columns, list)
     kinds = tuple(map(_time_kind, columns)) if is_list else (None,) * d
-    origin = Origin(*high_and_low(centres), kinds, column_labels(value), levels)  # pyright: ignore[reportArgumentType]
+    labels, series_name = column_labels(value), SeriesName.of(value)
+    origin = Origin(*high_and_low(centres), kinds, labels, levels, series_name)  # pyright: ignore[reportArgumentType]
     centred, centres = aligned_empty((d, n)), origin._host_centre()
     # The columns of a row-major array share cache lines, so they are read a few rows at a time.
     for block in [slice(None)] if d == 1 else cached_blocks(n, 1 if is_list else d):

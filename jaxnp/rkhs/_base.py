@@ -37,8 +37,7 @@ class Kernel(eqx.Module):
     def __call__(self, a: Float[Array, " d"], b: Float[Array, " d"]) -> Float[Array, ""]:
         """The kernel at one pair of points."""
 
-    def __repr__(self) -> str:
-        return one_line(self)
+    __repr__ = one_line
 
     def __add__(self, other: Any) -> "Kernel":
         return Sum(self, _kernel_or_number(other))
