@@ -13,6 +13,7 @@ from jaxnp import (
     sparse,
     theory,
 )
+from jaxnp._summary import Summary
 from jaxnp.classification import boost, kernel_classifier, lda, svm
 from jaxnp.decomposition import kernel_pca
 from jaxnp.density import ecdf, grenander, kde, quantile
@@ -32,6 +33,7 @@ from jaxnp.sparse import basis_pursuit, best_subset, lasso, lasso_path, ridge
 from jaxnp.tuning import TuneResult, tune
 
 __all__ = [
+    "Summary",
     "TuneResult",
     "basis_pursuit",
     "best_subset",

@@ -1,5 +1,6 @@
 """Linear regression with many columns, and what a design allows it to recover."""
 
+from jaxnp._summary import Summary
 from jaxnp.sparse._basis_pursuit import BasisPursuit, basis_pursuit
 from jaxnp.sparse._best_subset import BestSubset, best_subset
 from jaxnp.sparse._design import (
@@ -23,6 +24,7 @@ __all__ = [
     "LassoPath",
     "LinearFit",
     "Ridge",
+    "Summary",
     "TunedLasso",
     "basis_pursuit",
     "best_subset",
