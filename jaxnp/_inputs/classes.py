@@ -10,10 +10,10 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxnp._inputs.arrays import AnyArray, Data, check_length, float_dtype, reject, to_device
+from jaxnp._inputs.factors import Coding
 from jaxnp._inputs.labels import label_array
 from jaxnp._inputs.levels import is_missing
 from jaxnp._inputs.origin import Origin
-from jaxnp._inputs.responses import refuse_categories
 from jaxnp._inputs.samples import Sample, checked_weights, sample
 from jaxnp._numerics.staging import Record, is_traced
 
@@ -61,11 +61,10 @@ class Classes(Record):
 
 
 def labelled_sample(
-    x: Data, labels: Data, weights: Data, classes: Data, name: str = "x"
+    x: Data, labels: Data, weights: Data, classes: Data, coding: Coding, name: str = "x"
 ) -> tuple[Sample, Origin, Classes]:
     """`sample`, whose responses are the indicators of the classes."""
-    refuse_categories(x, name)
-    data, origin, _ = sample(x, weights=weights, name=name)
+    data, origin, _ = sample(x, weights=weights, coding=coding, name=name)
     members, found = indicators(labels, weights, classes)
     check_length(members.T, "labels", data.size, name)
     return Sample(data.x, to_device(members), data.weights), origin, found

@@ -35,7 +35,7 @@ class Levels(NamedTuple):
 
         A label that this type of float would change into another number gets NaN.
         """
-        wide = _parsed(self.labels)
+        wide = parsed(self.labels)
         if wide is None or len(np.unique(wide)) < len(wide):
             return np.arange(len(self.labels), dtype=dtype)
         with np.errstate(over="ignore"):
@@ -96,7 +96,7 @@ def as_cells(value: Data, name: str) -> AnyArray:
         return array if array.dtype == object else as_array(array, name)
     # NumPy has turned any numbers that stood beside the text into text.
     is_table = isinstance(value, np.ndarray) and array.ndim == 2 and array.shape[1] > 1
-    if is_table and len(array) and any(_parsed(column) is not None for column in array.T):
+    if is_table and len(array) and any(parsed(column) is not None for column in array.T):
         raise ValueError(f"{name} is an array of text with a column of numbers; use a data frame.")
     return np.asarray(value, object)
 
@@ -125,7 +125,7 @@ def coded_columns(
 def _levels_of(
     column: AnyArray, dtype: Any, live: Any, asked: Levels | None, name: str
 ) -> Levels | None:
-    if type(dtype).__name__ in ("CategoricalDtype", "Enum"):  # of pandas, and of polars
+    if lists_levels(dtype):
         labels = as_cells(dtype.categories, name).tolist()
         found = Levels(tuple(labels), bool(getattr(dtype, "ordered", False)))
     elif _is_text(column):
@@ -148,6 +148,10 @@ def _levels_of(
     return found._replace(ordered=asked.ordered) if asked else found
 
 
+def lists_levels(dtype: Any) -> bool:
+    return type(dtype).__name__ in ("CategoricalDtype", "Enum")  # of pandas, and of polars
+
+
 def _is_text(column: AnyArray) -> bool:
     cells = column if column.dtype == object else ()
     return isinstance(next((cell for cell in cells if not is_missing(cell)), None), str | bytes)
@@ -157,7 +161,7 @@ def is_missing(cell: Any) -> bool:
     return cell is None or type(cell).__name__ == "NAType" or cell != cell
 
 
-def _parsed(labels: Any) -> Float[np.ndarray, " c"] | None:
+def parsed(labels: Any) -> Float[np.ndarray, " c"] | None:
     """The labels as numbers, if they all are or spell one."""
     try:
         numbers = np.array([float(label) for label in labels])

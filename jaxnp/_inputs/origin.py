@@ -23,6 +23,7 @@ from jaxnp._inputs.arrays import (
     in_unit,
     reject,
 )
+from jaxnp._inputs.factors import Coding, Factors, expanded_columns, may_hold_labels
 from jaxnp._inputs.levels import Declared, Levels, as_cells, coded_columns
 from jaxnp._inputs.names import UNNAMED, SeriesName, numbered_names
 from jaxnp._inputs.narrowing import (
@@ -42,6 +43,9 @@ class Origin(Record):
 
     The centre is `high + low`: two floats hold a timestamp that one cannot. A categorical column
     holds its codes, and its centre is 0; `levels` is empty if there is no such column.
+
+    Where categorical columns were expanded into indicators, the fields describe the expanded
+    columns, which are plain numbers, and `factors` says how to make them from the user's.
     """
 
     high: Float[Array, " d"]
@@ -50,6 +54,7 @@ class Origin(Record):
     labels: tuple[str, ...] | None = eqx.field(static=True)
     levels: tuple[Levels | None, ...] = eqx.field(static=True, default=())
     series_name: SeriesName = eqx.field(static=True, default=UNNAMED)
+    factors: Factors | None = eqx.field(static=True, default=None)
 
     def __post_init__(self) -> None:
         # Compiled code is shared between names, so it would hand back the first that it saw.
@@ -68,6 +73,25 @@ class Origin(Record):
     def named_after(self, value: Data) -> "Origin":
         """With the name of the series, or of the frame of one column, that it came from."""
         return dataclasses.replace(self, series_name=SeriesName.of(value))
+
+    @property
+    def sources(self) -> tuple[int, ...]:
+        """For each column, which of the user's it comes from."""
+        return self.factors.sources if self.factors else tuple(range(len(self.time_types)))
+
+    @property
+    def given(self) -> "Origin":
+        """The user's columns before any expansion, for their names and kinds alone."""
+        if not self.factors:
+            return self
+        kinds = tuple(dict(zip(self.sources, self.time_types, strict=True)).values())
+        zero: Any = np.zeros(len(kinds), float_dtype())
+        return Origin(zero, zero, kinds, self.factors.labels, self.factors.levels, self.series_name)
+
+    def for_each_column(self, values: AnyArray) -> AnyArray:
+        """Values for the user's columns, with a factor's repeated for each of its indicators."""
+        expands = self.factors and values.shape == (len(self.factors.levels),)
+        return values[np.array(self.sources)] if expands else values
 
     def centre(
         self, points: Data, name: str = "points", *, allow_infinite: bool = False
@@ -138,6 +162,10 @@ class Origin(Record):
             )
 
     def _point_columns(self, points: Data, name: str) -> tuple[Any, tuple[int, ...]]:
+        self.refuse_batch()
+        if self.factors:
+            columns, shape = self.given._point_columns(points, name)
+            return self.factors.expand(columns), shape
         columns, shape = self._split(points, name)
         # A frame can hold labels, so a number in their place is more likely a slip than a code.
         numbered = not hasattr(points, "columns")
@@ -150,7 +178,6 @@ class Origin(Record):
 
     def _split(self, points: Data, name: str) -> tuple[Any, tuple[int, ...]]:
         d, convert = len(self.time_types), as_cells if self.levels else as_array
-        self.refuse_batch()
         if hasattr(points, "columns") and max(d, len(points.columns)) > 1:
             labels = column_labels(points)
             if labels and self.labels:
@@ -174,16 +201,26 @@ class Origin(Record):
 
 
 def centre_columns(
-    value: Data, name: str, live: Any, declared: Declared | None = None
+    value: Data,
+    name: str,
+    live: Any,
+    declared: Declared | None = None,
+    coding: Coding | None = None,
 ) -> tuple[Float[AnyArray, "d n"], Origin]:
     """Centre host columns on a median in float64, then narrow them.
 
     `live` marks the rows that count; None means all, and a tracer that it is not yet known.
-    Columns may be categorical only if there is a `declared`.
+    Columns may be categorical only with `declared`, to hold codes, or `coding`, to be expanded.
     """
-    columns, levels = (
-        coded_columns(value, name, live, declared) if declared else (as_table(value, name), ())
-    )
+    if coding and isinstance(value, list | tuple):
+        value = as_cells(value, name)
+    levels, factors = (), None
+    if declared:
+        columns, levels = coded_columns(value, name, live, declared)
+    elif coding and may_hold_labels(value):
+        columns, factors = expanded_columns(value, name, live, coding)
+    else:
+        columns = as_table(value, name)
     n, d = len(columns[0]), len(columns)
     check_length(live, "weights", n, name)
     if is_traced(columns):
@@ -202,7 +239,10 @@ def centre_columns(
     is_list = isinstance(columns, list)
     kinds = tuple(map(_time_kind, columns)) if is_list else (None,) * d
     labels, series_name = column_labels(value), SeriesName.of(value)
-    origin = Origin(*high_and_low(centres), kinds, labels, levels, series_name)  # pyright: ignore[reportArgumentType]
+    if factors:
+        stem = series_name.text or name
+        labels = factors.names(labels or numbered_names(stem, len(factors.levels)))
+    origin = Origin(*high_and_low(centres), kinds, labels, levels, series_name, factors)  # pyright: ignore[reportArgumentType]
     centred, centres = aligned_empty((d, n)), origin._host_centre()
     # The columns of a row-major array share cache lines, so they are read a few rows at a time.
     for block in [slice(None)] if d == 1 else cached_blocks(n, 1 if is_list else d):

@@ -4,6 +4,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jaxnp._inputs.arrays import Data, check_length, to_device
+from jaxnp._inputs.factors import Coding
 from jaxnp._inputs.origin import Origin, centre_columns
 from jaxnp._inputs.samples import Sample, sample
 from jaxnp._numerics.staging import is_traced
@@ -16,10 +17,13 @@ def response(y: Data) -> Data:
     return y
 
 
-def regression_sample(x: Data, y: Data, weights: Data) -> tuple[Sample, Origin, Origin]:
+def regression_sample(
+    x: Data, y: Data, weights: Data, *, coding: Coding | None = None
+) -> tuple[Sample, Origin, Origin]:
     """`sample`, where there has to be a response."""
-    refuse_categories(x, "x")
-    data, origin, y_origin = sample(x, response(y), weights)
+    if not coding:
+        refuse_categories(x, "x")
+    data, origin, y_origin = sample(x, response(y), weights, coding=coding)
     assert y_origin is not None
     return data, origin, y_origin
 
@@ -34,12 +38,16 @@ def refuse_categories(value: Data, name: str) -> None:
         )
 
 
-def further_columns(value: Data, name: str, data: Sample) -> tuple[Float[Array, "q n"], Origin]:
+def further_columns(
+    value: Data, name: str, data: Sample, *, coding: Coding | None = None
+) -> tuple[Float[Array, "q n"], Origin]:
     """More columns for the rows of a sample, centred and checked like its own."""
-    refuse_categories(value, name)
+    if not coding:
+        refuse_categories(value, name)
     weights = data.weights
     if weights is not None and not is_traced(weights):
         weights = np.asarray(weights)
-    columns, origin = centre_columns(value, name, None if weights is None else weights > 0)
+    live = None if weights is None else weights > 0
+    columns, origin = centre_columns(value, name, live, coding=coding)
     check_length(columns.T, name, data.size, "x")
     return to_device((columns, origin))

@@ -16,6 +16,7 @@ from jaxnp._inputs.arrays import (
     reject,
     to_device,
 )
+from jaxnp._inputs.factors import Coding
 from jaxnp._inputs.levels import Declared
 from jaxnp._inputs.narrowing import aligned_empty, exact_parts, is_too_fine
 from jaxnp._inputs.options import devices
@@ -66,16 +67,17 @@ def sample(
     mesh: Mesh | None = None,
     *,
     categories: Declared | None = None,
+    coding: Coding | None = None,
     name: str = "x",
 ) -> tuple[Sample, Origin, Origin | None]:
     """Convert, check and centre data. Returns it with the origins of `x` and of `y`.
 
     Pass `y=None` only where the estimator has no response, and `categories` only where it takes
-    categorical columns: without that, text is an error.
+    categorical columns as codes, or `coding` as indicators: without either, text is an error.
     """
     w = None if weights is None else checked_weights(weights)
     live = None if w is None else w > 0
-    xs, x_origin = centre_columns(x, name, live, categories)
+    xs, x_origin = centre_columns(x, name, live, categories, coding)
     ys, y_origin = (xs[:0], None) if y is None else centre_columns(y, "y", live)
     if ys.shape[1] != xs.shape[1]:
         raise ValueError(f"x has {xs.shape[1]} rows, but y has {ys.shape[1]}.")

@@ -39,7 +39,8 @@ def boost(
     Here y is 1 for the larger label, and -1 for the other. Unused columns get exactly 0.
 
     Args:
-        dictionary: Shape `(n, p)`: the value of each rule at each row, as `stumps` gives.
+        dictionary: Shape `(n, p)`: the value of each rule at each row, as `stumps` gives. A
+            categorical column becomes an indicator for each level.
         labels: One for each row, of two classes.
         radius: Positive.
         loss: "exponential", or "logistic" (to base 2).

@@ -13,7 +13,9 @@ from jaxnp.classification._classifier import Classifier
 def dictionary_sample(
     dictionary: Data, labels: Data, weights: Data, classes: Data
 ) -> tuple[Sample, Origin, Classes]:
-    data, origin, found = labelled_sample(dictionary, labels, weights, classes, "dictionary")
+    data, origin, found = labelled_sample(
+        dictionary, labels, weights, classes, "full", "dictionary"
+    )
     if len(data.y) != 2:
         raise ValueError(f"labels must hold two classes, not {len(data.y)}; svm and lda take more.")
     return data, origin, found

@@ -31,7 +31,8 @@ def lda(
     combination separates the classes, it decides.
 
     Args:
-        x: Shape `(n,)` or `(n, d)`, with at most 10,000 columns.
+        x: Shape `(n,)` or `(n, d)`, with at most 10,000 columns. A categorical column becomes an
+            indicator for each level but the first.
         labels: One for each row, of any type.
         priors: Positive, for the classes in ascending order. By default their shares of the weight.
         weights: One for each row; 0 leaves a row out.
@@ -41,7 +42,7 @@ def lda(
     >>> float(fit.coef[0]), float(fit.intercept), fit.predict([2.9, 3.1]).tolist()
     (4.0, -12.0, ['a', 'b'])
     """
-    data, origin, found = labelled_sample(x, labels, weights, classes)
+    data, origin, found = labelled_sample(x, labels, weights, classes, "reference")
     if data.dimension > _MOST_COLUMNS:
         raise ValueError(
             f"x has {data.dimension:,} columns, and the limit for their covariance is "

@@ -7,7 +7,6 @@ from jaxtyping import Array, Float, Int
 
 from jaxnp import _inputs
 from jaxnp._inputs import AnyArray, Data, Origin, Sample
-from jaxnp._inputs.responses import refuse_categories
 from jaxnp._numerics import order
 from jaxnp._numerics.staging import compiled
 from jaxnp._printing import summary
@@ -22,7 +21,7 @@ def stumps(
     fewer gaps than thresholds has one in each gap, and repeats some.
 
     Args:
-        x: Shape `(n,)` or `(n, d)`.
+        x: Shape `(n,)` or `(n, d)`. A categorical column becomes an indicator for each level.
         n_thresholds: For each column, and at most n - 1. Static.
         both_signs: Whether to add the negative of every rule. An l1 ball needs none; a simplex and
             `minimize_empirical_risk` do.
@@ -31,8 +30,7 @@ def stumps(
     >>> stumps([0, 1, 3])([0.4, 2.1]).tolist()
     [[-1.0, -1.0, 1.0], [1.0, 1.0, 1.0]]
     """
-    refuse_categories(x, "x")
-    data, origin, _ = _inputs.sample(x, weights=weights)
+    data, origin, _ = _inputs.sample(x, weights=weights, coding="full")
     count = min(_inputs.count(n_thresholds, "n_thresholds", 1), max(data.size - 1, 1))
     return Stumps(origin, _thresholds(data, count), _inputs.flag(both_signs, "both_signs"))
 

@@ -23,7 +23,7 @@ def kernel_pca(
     rank of the centred kernel, variances and scores are 0. Memory is linear in n.
 
     Args:
-        x: Shape `(n,)` or `(n, d)`.
+        x: Shape `(n,)` or `(n, d)`. A categorical column becomes an indicator for each level.
         n_components: How many. Static.
         kernel: One from `jaxnp.rkhs`, or a positive-definite JAX function of two points.
         weights: One for each row; 0 leaves a row out.
@@ -36,7 +36,7 @@ def kernel_pca(
     Reference: Scholkopf, Smola and Muller (1998), Nonlinear component analysis as a kernel
     eigenvalue problem.
     """
-    data, origin, _ = _inputs.sample(x, weights=weights)
+    data, origin, _ = _inputs.sample(x, weights=weights, coding="full")
     count = _inputs.count(n_components, "n_components", 1)
     gram = gram_for(kernel, data, origin, intercept=True)
     return KernelPCA(origin, *solve_spectrum(gram, data, count, centred=True))

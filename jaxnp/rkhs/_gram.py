@@ -32,7 +32,7 @@ from jaxnp.rkhs._base import (
     is_rule,
     rules_in,
 )
-from jaxnp.rkhs._stationary import squared_distances
+from jaxnp.rkhs._stationary import Stationary, squared_distances
 
 _MEDIAN_ROWS = 1024
 _PROBES = 8
@@ -135,6 +135,7 @@ def gram_for(
     kernel = jax.tree.map(
         lambda v: _inputs.positive(v, "scale", origin) if _is_duration(v) else v, kernel
     )
+    kernel = _with_expanded_scales(kernel, origin) if origin.factors else kernel
     rules = rules_in(kernel)
     if "cv" in rules and not tunes:
         raise ValueError('only kernel_ridge tunes a scale by "cv"; pass a number or "median".')
@@ -153,6 +154,17 @@ def gram_for(
     if not is_traced(scale) and not scale > 0:
         raise ValueError("the rows of x are all the same, so no rule can choose a scale; pass one.")
     return gram.with_scales("median", [scale] * len(rules))
+
+
+def _with_expanded_scales(kernel: Kernel, origin: Origin) -> Kernel:
+    """The scale given for a factor serves each of its indicators."""
+
+    def expanded(node: Any) -> Any:
+        if not isinstance(node, Stationary) or isinstance(node.scale, str):
+            return node
+        return eqx.tree_at(lambda k: k.scale, node, origin.for_each_column(node.scale))
+
+    return jax.tree.map(expanded, kernel, is_leaf=lambda v: isinstance(v, Stationary | Features))
 
 
 def _is_duration(leaf: Any) -> bool:

@@ -48,7 +48,7 @@ def gram_product(kernel: Any, x: Data, values: Data, y: Data = None) -> Float[Ar
 
 
 def _between(kernel: Any, x: Data, y: Data) -> tuple[Gram, Columns, Float[AnyArray, "d m"]]:
-    data, origin, _ = _inputs.sample(x)
+    data, origin, _ = _inputs.sample(x, coding="full")
     matrix = gram_for(kernel, data, origin, intercept=False)
     return matrix, data.x, data.x if y is None else origin.centre(y, "y")[0]
 

@@ -38,7 +38,7 @@ def mercer(
     >>> [round(value * jnp.pi**2, 3) for value in brownian.eigenvalues.tolist()]
     [4.0, 0.444]
     """
-    data, origin, _ = _inputs.sample(nodes, weights=weights, name="nodes")
+    data, origin, _ = _inputs.sample(nodes, weights=weights, coding="full", name="nodes")
     gram = gram_for(kernel, data, origin, intercept=False)
     count = data.size if n_components is None else _inputs.count(n_components, "n_components", 1)
     return Mercer(origin, *solve_spectrum(gram, data, count, centred=False))

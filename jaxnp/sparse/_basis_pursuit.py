@@ -39,7 +39,7 @@ def basis_pursuit(x: Data, y: Data, *, weights: Data = None) -> "BasisPursuit":
     narrow = float_dtype() == np.float32
     precise = not ((narrow and is_traced(x, y)) or _is_coarse(x) or _is_coarse(y))
     # Centred on the host, as for an intercept, the data keep the digits that tell rows apart.
-    design, frame = linear_sample(x, y, weights, precise and narrow)
+    design, frame = linear_sample(x, y, weights, precise and narrow, "full")
     if min(design.x.shape) > _MOST_SIDE:
         raise ValueError(
             f"x has over {_MOST_SIDE:,} rows and columns, which is the limit; use lasso "

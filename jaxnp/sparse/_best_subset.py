@@ -27,7 +27,8 @@ def best_subset(
     Every subset is tried. The limit is 20 million of them, times (10 / k)^3 if k is over 10.
 
     Args:
-        x: Shape `(n,)` or `(n, p)`.
+        x: Shape `(n,)` or `(n, p)`. A categorical column becomes an indicator for each level but
+            the first, and each counts towards k.
         y: Shape `(n,)`, or `(n, m)` for m responses that each get their own subset.
         k: How many columns. Static.
         intercept: Whether there is one, beside the k columns. Static.
@@ -37,7 +38,7 @@ def best_subset(
     >>> best_subset(x, [2, 0, 0, -2], 2).coef.round(4).tolist()  # The third is the best alone.
     [1.0, 1.0, 0.0]
     """
-    design, frame = linear_sample(x, y, weights, intercept)
+    design, frame = linear_sample(x, y, weights, intercept, "reference")
     p, k = len(design.x), _inputs.count(k, "k")
     if k > p:
         raise ValueError(f"k must be at most the {p} columns of x, not {k}.")

@@ -11,6 +11,7 @@ from jaxtyping import Array, Float
 
 from jaxnp import _inputs
 from jaxnp._inputs import AnyArray, Data, Origin, Sample
+from jaxnp._inputs.factors import Coding
 from jaxnp._inputs.responses import regression_sample
 from jaxnp._numerics import safe
 from jaxnp._numerics.picking import rough_middle
@@ -73,14 +74,22 @@ def spreads_of(variances: Float[Array, " p"], squares: Float[Array, " p"]) -> Fl
     return safe.sqrt(jnp.where(variances < 1e-12 * squares, 0, variances))
 
 
-def linear_sample(x: Data, y: Data, weights: Data, intercept: bool) -> tuple[Design, Frame]:
-    data, origin, y_origin = regression_sample(x, y, weights)
-    frame = Frame(origin, y_origin, _inputs.flag(intercept, "intercept"))
+def linear_sample(
+    x: Data, y: Data, weights: Data, intercept: bool, coding: Coding = "full_unless_binary"
+) -> tuple[Design, Frame]:
+    """Without an intercept to stand for a level, every level has a column whatever the coding."""
+    intercept = _inputs.flag(intercept, "intercept")
+    data, origin, y_origin = regression_sample(
+        x, y, weights, coding=coding if intercept else "full"
+    )
+    frame = Frame(origin, y_origin, intercept)
     if not intercept and not is_traced(data):
         _refuse_rounding(data, frame)
     if weights is None and intercept and not is_traced(data):  # Nothing is left to check.
         return Design(data.x, data.y, data.w, True), frame
-    return _prepared(data, frame, is_traced(x), is_traced(y))
+    traced = is_traced(x), is_traced(y)
+    design, moved = _prepared(data, frame, *traced)
+    return design, moved if any(traced) else frame  # which still has the names of series
 
 
 def _refuse_rounding(data: Sample, frame: Frame) -> None:

@@ -51,7 +51,7 @@ def svm(
     gets a machine, and they vote. Derivatives are those of the optimum, whatever the solver.
 
     Args:
-        x: Shape `(n,)` or `(n, d)`.
+        x: Shape `(n,)` or `(n, d)`. A categorical column becomes an indicator for each level.
         labels: One for each row, of any type.
         kernel: One from `jaxnp.rkhs`, or a JAX function of two points.
         penalty: Positive. scikit-learn's C is 1 / (2 penalty sum(w)), and None means C = 1.
@@ -70,7 +70,7 @@ def svm(
 
     Reference: Steinwart and Christmann (2008), Support Vector Machines.
     """
-    data, origin, found = labelled_sample(x, labels, weights, classes)
+    data, origin, found = labelled_sample(x, labels, weights, classes, "full")
     intercept, loss = _inputs.flag(intercept, "intercept"), _inputs.choice(loss, "loss", CONVEX)
     steps = _inputs.steps(solver, optimizer, max_steps)
     if steps and data.size > MOST_ROWS:

@@ -54,7 +54,8 @@ def lasso(
     Coefficients that are not used are exactly 0. Derivatives are those of the optimum.
 
     Args:
-        x: Shape `(n,)` or `(n, p)`.
+        x: Shape `(n,)` or `(n, p)`. A categorical column becomes an indicator for each level, or
+            for the second of two.
         y: Shape `(n,)`, or `(n, k)` for k separate fits that share a penalty.
         penalty: At least 0: scikit-learn's `alpha`. Or "cv" for the least error on held-out folds,
             or "cv_1se" for the largest penalty within one standard error of that.

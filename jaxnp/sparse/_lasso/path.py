@@ -76,7 +76,7 @@ class LassoPath(eqx.Module):
 
     @property
     def columns(self) -> tuple[str, ...] | None:
-        """The names of the columns, if x was a data frame."""
+        """The names of the columns, if x was a data frame, with one for each indicator."""
         return self._frame.origin.labels
 
     @property

@@ -185,7 +185,8 @@ def lasso_problem(
     design, frame = linear_sample(x, y, weights, intercept)
     l1_ratio = single(_inputs.probability(l1_ratio, "l1_ratio", closed=True), "l1_ratio")
     if factors is not None:
-        factors = _inputs.nonnegative(frame.origin.in_column_order(factors), "penalty_factors")
+        factors = frame.origin.given.in_column_order(frame.origin.in_column_order(factors))
+        factors = frame.origin.for_each_column(_inputs.nonnegative(factors, "penalty_factors"))
         if len(factors) != len(design.x):
             raise ValueError(
                 f"penalty_factors must have one entry for each of {len(design.x)} columns."
