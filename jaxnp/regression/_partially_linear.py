@@ -38,7 +38,7 @@ class PartiallyLinear(eqx.Module):
     _covariates: Float[Array, "q n"] = eqx.field(repr=False)
     _origin: Origin = eqx.field(repr=False)
 
-    __repr__ = summary("coef", "coef_standard_error", "curve")
+    __repr__ = summary("coef", "coef_standard_error", "curve", columns="_origin")
 
     def __call__(self, points: Data, derivative: Derivative = 0) -> Float[Array, "..."]:
         """The curve f, or a derivative of it: the prediction where the covariates are 0."""
@@ -91,7 +91,7 @@ def partially_linear(
     data, _, y_origin = regression_sample(np.zeros(len(x)), y, weights)  # The smoother reads x.
     if len(data.y) > 1:
         raise ValueError(f"y must have one column, not {len(data.y)}; jax.vmap handles more.")
-    z, origin = further_columns(covariates, "covariates", data)
+    z, origin = further_columns(covariates, "covariates", data, coding="reference")
 
     def refit(responses: Float[Array, "n ..."]) -> _Estimate:
         curve = smoother(x, responses, weights=weights)
@@ -108,7 +108,7 @@ def partially_linear(
 
     # Tuned on y alone, the smoother would miss any part of f that a covariate can stand in for.
     found = refit(refit(_pilot_responses(data, z)).partial)
-    shape = () if np.ndim(covariates) == 1 else (-1,)
+    shape = () if np.ndim(covariates) == len(z) == 1 else (-1,)
     coef, error = found.coef.reshape(shape), found.error.reshape(shape)
     return PartiallyLinear(coef, error, found.curve, z, origin)
 

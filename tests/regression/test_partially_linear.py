@@ -74,11 +74,9 @@ def test_a_covariate_that_follows_the_curve_does_not_absorb_it(smoother):
     assert np.std(scores) < 1.3
 
 
-def test_held_out_rows_and_categories():
+def test_held_out_rows():
     fit = partially_linear(X, Y, Z, smoother=SPLINE, weights=np.r_[0, W[1:]])
     assert_allclose(fit.curve.loo_residuals()[0], Y[0] - fit.predict(X[0], Z[0]), atol=1e-4)
-    with pytest.raises(ValueError, match="covariates has a categorical column"):
-        partially_linear(X, Y, pd.Series(Z[:, 1], dtype="category"))
 
 
 @pytest.mark.parametrize("column", [3 * X - 1, 0 * X + 0.7, 2 * Z[:, 0] + X])

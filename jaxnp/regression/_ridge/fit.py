@@ -71,7 +71,7 @@ def kernel_ridge(
 
     Reference: Rasmussen and Williams (2006), Gaussian Processes for Machine Learning.
     """
-    data, origin, y_origin = regression_sample(x, y, weights)
+    data, origin, y_origin = regression_sample(x, y, weights, coding="full")
     intercept = _inputs.flag(intercept, "intercept")
     size = _centre_count(method, n_centers, data.size)
     gram = gram_for(kernel, data, origin, intercept=intercept, tunes=True)
