@@ -15,7 +15,6 @@ from jaxtyping import Array, Bool, Float
 
 from jaxnp import _inputs
 from jaxnp._inputs import Origin, Sample
-from jaxnp._numerics import order, safe
 from jaxnp._numerics.branching import either
 from jaxnp._numerics.picking import rough_middle, spread_rows
 from jaxnp._numerics.staging import Record, compiled, is_traced
@@ -32,9 +31,9 @@ from jaxnp.rkhs._base import (
     is_rule,
     rules_in,
 )
-from jaxnp.rkhs._stationary import Stationary, squared_distances
+from jaxnp.rkhs._scales import median_distance, standardised_scales
+from jaxnp.rkhs._stationary import Stationary
 
-_MEDIAN_ROWS = 1024
 _PROBES = 8
 _CHECKED_ROWS = 256
 _SLACK = 1e-6  # A user's kernel may round as float32 does.
@@ -130,7 +129,10 @@ def indefinite_error() -> ValueError:
 def gram_for(
     kernel: Any, data: Sample, origin: Origin, *, intercept: bool, tunes: bool = False
 ) -> Gram:
-    """The kernel with any median in place. `intercept` says whether the fit will have one."""
+    """The kernel with values for its rules, but for "cv" and "auto" if the fit `tunes` those.
+
+    `intercept` says whether the fit will have one.
+    """
     kernel = _with_explicit_closures(as_kernel(kernel), data.dimension)
     kernel = jax.tree.map(
         lambda v: _inputs.positive(v, "scale", origin) if _is_duration(v) else v, kernel
@@ -138,7 +140,9 @@ def gram_for(
     kernel = _with_expanded_scales(kernel, origin) if origin.factors else kernel
     rules = rules_in(kernel)
     if "cv" in rules and not tunes:
-        raise ValueError('only kernel_ridge tunes a scale by "cv"; pass a number or "median".')
+        raise ValueError(
+            'only kernel_ridge tunes a scale by "cv"; pass a number, "auto" or "median".'
+        )
     dtype = _inputs.float_dtype()
     fields = _taken_apart(
         jax.tree.map(lambda v: np.asarray(v, dtype) if isinstance(v, float) else v, kernel)
@@ -148,12 +152,18 @@ def gram_for(
     gram = Gram(
         **fields, centre=centre, middle=middle, floating=floating, narrow=dtype == np.float32
     )
-    if "median" not in rules:
-        return gram
-    scale = _median_distance(data, middle)
-    if not is_traced(scale) and not scale > 0:
+    if "median" in rules:
+        gram = _resolved(gram, "median", median_distance(data, middle))
+    if "auto" in rules and not tunes:
+        scales = standardised_scales(data, middle, origin.high, origin.sources)
+        gram = _resolved(gram, "auto", scales)
+    return gram
+
+
+def _resolved(gram: Gram, rule: str, scale: Float[Array, "*d"]) -> Gram:
+    if not is_traced(scale) and not (np.asarray(scale) > 0).all():
         raise ValueError("the rows of x are all the same, so no rule can choose a scale; pass one.")
-    return gram.with_scales("median", [scale] * len(rules))
+    return gram.with_scales(rule, [scale] * len(rules_in(gram.kernel)))
 
 
 def _with_expanded_scales(kernel: Kernel, origin: Origin) -> Kernel:
@@ -213,23 +223,3 @@ def _with_explicit_closures(kernel: Kernel, d: int) -> Kernel:
         return dataclasses.replace(node, function=_Closure(closed.jaxpr, list(closed.consts)))
 
     return jax.tree.map(explicit, kernel, is_leaf=lambda node: isinstance(node, Custom | Features))
-
-
-@compiled(sprawls=True)
-def _median_distance(data: Sample, middle: Float[Array, " d"]) -> Float[Array, ""]:
-    """Between live rows; between distinct ones if most pairs are tied. NaN if all are."""
-    data, _ = data.checked()
-    rows, used = spread_rows(data.w > 0, _MEDIAN_ROWS)
-    m = len(rows)
-
-    def median(x: Columns, used: Array) -> Array:
-        fixed = lax.stop_gradient(x / safe.norm(jnp.where(used, x, 0).ravel(), 0))
-        pairs = (jnp.arange(m)[:, None] < jnp.arange(m)) & used & used[:, None]
-        squares = jnp.where(pairs, squared_distances(fixed, fixed), jnp.inf).astype(np.float32)
-        count, ties = pairs.sum(), (squares == 0).sum()
-        count += jnp.where(2 * ties >= count, ties, 0)
-        places = order.middle_places(squares.ravel(), count)
-        value = safe.norm(x[:, places // m] - x[:, places % m], 0).mean()
-        return jnp.where(ties < pairs.sum(), value, jnp.nan)
-
-    return in_float64(median, data.x[:, rows] - middle[:, None], used)

@@ -20,7 +20,7 @@ def gram(kernel: Any, x: Data, y: Data = None) -> Float[Array, "n m"]:
     """The matrix of kernel(x_i, y_j), or of kernel(x_i, x_j) if there is no `y`.
 
     Args:
-        kernel: A `Kernel`, or a JAX function of two points. A "median" scale is taken from `x`.
+        kernel: A `Kernel`, or a JAX function of two points. A rule takes its scale from `x`.
         x, y: Shapes `(n,)` and `(m,)`, or `(n, d)` and `(m, d)`.
 
     >>> from jaxnp.rkhs import Polynomial

@@ -16,6 +16,7 @@ from jaxnp._numerics.blocks import recomputed
 from jaxnp.rkhs._base import Columns, Rule, Shift, Tiled
 
 _FEW_COLUMNS = 4
+_SHORT = 1 - 8 * math.ulp(1)
 
 
 def squared_distances(x: Columns, y: Columns, *, exact_ties: bool = True) -> Float[Array, "m n"]:
@@ -29,11 +30,13 @@ def squared_distances(x: Columns, y: Columns, *, exact_ties: bool = True) -> Flo
         )
     # XLA would repeat a plain sum for every entry of the tile.
     own, other = (jnp.ones((1, len(x)), x.dtype) @ (points * points) for points in (x, y))
+    if not exact_ties:  # In float64, ties then round below 0, however wild the row.
+        own, other = own * _SHORT, other * _SHORT
     left = jnp.vstack([-2 * x, own, jnp.ones_like(own)])
     right = jnp.vstack([y, jnp.ones_like(other), other])
     squares = left.T @ right
     if not exact_ties:
-        return squares
+        return jnp.maximum(squares, -1e-9)  # A floor of 0 would lose the curvature at ties.
     lost = squares < 8 * jnp.finfo(x.dtype).eps * (own.T + other)
     return squares - lax.stop_gradient(jnp.where(lost, squares, 0))
 
@@ -45,7 +48,7 @@ class Stationary(Tiled):
 
     def __init__(self, scale: Data = 1.0) -> None:
         if isinstance(scale, str):
-            self.scale = Rule(_inputs.choice(scale, "scale", ("cv", "median")))
+            self.scale = Rule(_inputs.choice(scale, "scale", ("auto", "cv", "median")))
         else:
             self.scale = _inputs.lengths(scale, "scale")
 
@@ -72,8 +75,9 @@ class RBF(Stationary):
     """exp(-r^2 / 2), where r = |(a - b) / scale|. scikit-learn's gamma is 1 / (2 scale^2).
 
     Args:
-        scale: A number, one for each column, "median" for the median distance between rows, or in
-            `kernel_ridge` "cv" to tune one for each column.
+        scale: A number, one for each column, or a rule. "median" is the median distance between
+            rows. "auto" is half that after standardising, so no column's unit matters. In
+            `kernel_ridge`, "cv" tunes one for each column.
     """
 
     def __init__(self, scale: Data = 1.0) -> None:

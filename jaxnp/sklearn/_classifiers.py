@@ -16,7 +16,7 @@ from jaxnp.kernels._product import KernelSpec
 from jaxnp.rkhs import RBF
 from jaxnp.sklearn._base import Estimator, from_fit, require_targets
 
-_MEDIAN_RBF = RBF("median")
+_AUTO_RBF = RBF("auto")
 
 
 class Classifier(ClassifierMixin, Estimator):
@@ -56,7 +56,7 @@ class ProbabilisticClassifier(Classifier):
 class SVM(Classifier):
     """`jaxnp.svm` as an estimator. A search reaches the scale as `kernel__scale`."""
 
-    kernel: Any = _MEDIAN_RBF
+    kernel: Any = _AUTO_RBF
     penalty: Data = None
     intercept: bool = True
     loss: str = "hinge"

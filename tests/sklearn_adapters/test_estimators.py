@@ -193,7 +193,7 @@ def test_nested_parameters():
     assert clone(model).get_params()["kernel__left__nu"] == 1.5
     assert model.set_params(**model.get_params()).kernel.left.scale == 2
     assert jsk.SVM().set_params(kernel__scale=3).kernel.scale == 3
-    assert jsk.SVM().kernel.scale == "median"
+    assert jsk.SVM().kernel.scale == "auto"
     assert jsk.SVM(kernel=Scaled(2.0)).set_params(kernel__factor=3.0).kernel.factor == 3
     shaped = jsk.ConstrainedLeastSquares(shape=jaxnp.shapes.Lipschitz(1.0))
     assert shaped.set_params(shape__constant=2).shape.constant == 2

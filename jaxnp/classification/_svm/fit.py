@@ -26,7 +26,7 @@ from jaxnp.rkhs._expansion import KernelMachine, evaluate
 from jaxnp.rkhs._gram import Gram, gram_for, indefinite_error, is_semidefinite
 from jaxnp.tuning import warn_unless_converged
 
-_DEFAULT_KERNEL = RBF("median")
+_DEFAULT_KERNEL = RBF("auto")
 _MOST_COEFFICIENTS = 2**26
 
 
@@ -53,7 +53,8 @@ def svm(
     Args:
         x: Shape `(n,)` or `(n, d)`. A categorical column becomes an indicator for each level.
         labels: One for each row, of any type.
-        kernel: One from `jaxnp.rkhs`, or a JAX function of two points.
+        kernel: One from `jaxnp.rkhs`, or a JAX function of two points. The default does not
+            depend on the columns' units.
         penalty: Positive. scikit-learn's C is 1 / (2 penalty sum(w)), and None means C = 1.
         intercept: Whether there is a b, which is not penalised. Static.
         loss: "hinge", "logistic" (to base 2) or "exponential".
