@@ -218,13 +218,16 @@ def devices(mesh: Any) -> Devices:
 
 
 def random_key(key: Any) -> Array:
-    """One typed key, from `jax.random.key` or `jax.random.PRNGKey`."""
-    if isinstance(key, jax.Array | np.ndarray) and key.dtype == np.uint32 and key.shape == (2,):
-        return jax.random.wrap_key_data(jnp.asarray(key))
-    if (
-        isinstance(key, jax.Array)
-        and jnp.issubdtype(key.dtype, jax.dtypes.prng_key)
-        and not key.ndim
-    ):
-        return key
-    raise ValueError(f"key must be one JAX key, such as jax.random.key(0), not {key!r}.")
+    """One typed key, from `jax.random.key`, `jax.random.PRNGKey` or an integer seed."""
+    if isinstance(key, jax.Array | np.ndarray | np.generic):
+        if key.dtype == np.uint32 and key.shape == (2,):
+            return jax.random.wrap_key_data(jnp.asarray(key))
+        if not key.ndim and jnp.issubdtype(key.dtype, jax.dtypes.prng_key):
+            return jnp.asarray(key)
+        if not key.ndim and jnp.issubdtype(key.dtype, np.integer):
+            return jax.random.key(key)
+    elif type(key) is int and abs(key) < 2**63:
+        return jax.random.key(key)
+    raise ValueError(
+        f"key must be one JAX key, such as jax.random.key(0), or a 64-bit integer, not {key!r}."
+    )

@@ -43,7 +43,7 @@ class Grenander(eqx.Module):
         parts, shape = self.origin.exact_parts(points)
         return self._cdf(parts).reshape(shape)
 
-    def sample(self, key: Key[Array, ""], n: int) -> Float[Array, " n"]:
+    def sample(self, key: Key[Array, ""] | int, n: int) -> Float[Array, " n"]:
         """Draw `n` values from the estimate. Durations come back as counts of their unit."""
         return _sample(self, _inputs.random_key(key), _inputs.count(n, "n"))
 

@@ -118,7 +118,7 @@ class KernelDensity(KernelFit):
                 )
         return _cdf(self, *self.origin.centre(points, allow_infinite=True))
 
-    def sample(self, key: Key[Array, ""], n: int) -> Float[Array, " n *d"]:
+    def sample(self, key: Key[Array, ""] | int, n: int) -> Float[Array, " n *d"]:
         """Draw `n` rows from the estimate. Times come back as counts of their unit.
 
         A level comes back as its label if the labels are numbers, else as its place in `.levels`.

@@ -12,7 +12,7 @@ from jax import lax
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Key
 
-from jaxnp._inputs import float_dtype
+from jaxnp._inputs import float_dtype, random_key
 from jaxnp._numerics import safe
 
 
@@ -115,9 +115,10 @@ class Kernel(eqx.Module):
 
         return lax.custom_root(lambda u: self.cdf(u) - p, jnp.zeros_like(p), bisect, divide)
 
-    def sample(self, key: Key[Array, ""], shape: tuple[int, ...] = ()) -> Float[Array, "..."]:
+    def sample(self, key: Key[Array, ""] | int, shape: tuple[int, ...] = ()) -> Float[Array, "..."]:
         """Draws from K as a density."""
-        return self.quantile(jax.random.uniform(key, shape, minval=jnp.finfo(float_dtype()).epsneg))
+        least = jnp.finfo(float_dtype()).epsneg
+        return self.quantile(jax.random.uniform(random_key(key), shape, minval=least))
 
     def _sign_changes(self) -> list[float]:
         return []

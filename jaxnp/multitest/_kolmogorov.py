@@ -98,7 +98,7 @@ def ks_critical_value(
     n: int,
     m: int | None = None,
     *,
-    key: Key[Array, ""],
+    key: Key[Array, ""] | int,
     level: Data = 0.05,
     n_simulations: int = 9999,
 ) -> Float[Array, ""]:

@@ -22,7 +22,7 @@ def max_t(
     a: Data,
     b: Data,
     *,
-    key: Key[Array, ""],
+    key: Key[Array, ""] | int,
     n_resamples: int = 9999,
     equal_var: bool = True,
     alternative: str = "two-sided",

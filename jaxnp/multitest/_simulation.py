@@ -58,7 +58,7 @@ def error_rates(
     procedure: Callable[[Array], Bool[Array, " n"]],
     means: Data,
     *,
-    key: Key[Array, ""],
+    key: Key[Array, ""] | int,
     n_simulations: int = 10_000,
     correlation: Data = 0.0,
     alternative: str = "greater",

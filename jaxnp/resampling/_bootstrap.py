@@ -26,7 +26,7 @@ def bootstrap(
     statistic: Callable[..., Any],
     data: Data,
     *,
-    key: Key[Array, ""],
+    key: Key[Array, ""] | int,
     n_resamples: int = 9999,
     scheme: Scheme = IID(),  # noqa: B008 (a scheme is immutable)
     method: str = "auto",

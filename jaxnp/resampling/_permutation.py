@@ -31,7 +31,7 @@ def permutation_test(
     statistic: Callable[..., Any],
     data: Data,
     *,
-    key: Key[Array, ""],
+    key: Key[Array, ""] | int,
     kind: str,
     n_resamples: int = 9999,
     alternative: str = "two-sided",

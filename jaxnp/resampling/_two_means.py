@@ -19,7 +19,7 @@ def two_means_test(
     a: Data,
     b: Data,
     *,
-    key: Key[Array, ""],
+    key: Key[Array, ""] | int,
     n_resamples: int = 9999,
     alternative: str = "two-sided",
 ) -> ResamplingTest:

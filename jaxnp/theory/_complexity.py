@@ -89,7 +89,11 @@ def _retraced(
 
 
 def gaussian_complexity(
-    project: Callable[[Array], Array], centre: Data, *, key: Key[Array, ""], n_draws: int = 200
+    project: Callable[[Array], Array],
+    centre: Data,
+    *,
+    key: Key[Array, ""] | int,
+    n_draws: int = 200,
 ) -> GaussianComplexity:
     """G(r) = E sup mean(g_i (f_i - centre_i)), over the f in a convex class within r of the centre.
 

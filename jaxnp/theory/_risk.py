@@ -59,7 +59,7 @@ def risk_curve(
     truth: Data | Callable[..., Any],
     sizes: Sequence[int],
     *,
-    key: Key[Array, ""],
+    key: Key[Array, ""] | int,
     n_repetitions: int = 200,
     metric: str = "rms",
     batch_size: int | None = None,

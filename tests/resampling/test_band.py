@@ -168,7 +168,7 @@ def test_the_band_is_differentiable(estimator, float64, quick_compile):
     ("options", "message"),
     [
         ({"confidence_level": 95}, "between 0 and 1"),
-        ({"key": 0}, "one JAX key"),
+        ({"key": 0.5}, "one JAX key"),
         ({"points": []}, "points must give"),
         ({"fit": np.sin}, "fit must be"),
         ({"fit": jaxnp.ecdf(X), "derivative": 1}, "0 for an ecdf"),
