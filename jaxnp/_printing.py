@@ -1,6 +1,7 @@
 """How fits and results print: a few lines of names and values, in place of their arrays."""
 
 import dataclasses
+import functools
 import operator
 import textwrap
 from collections.abc import Callable, Iterable
@@ -11,52 +12,71 @@ import jax
 import numpy as np
 from jax.core import Tracer
 
+from jaxnp._numerics.staging import is_eager
+
 _MOST_LISTED = 6
 _MOST_BY_COLUMN = 20
 _LARGEST_WHOLE = 2**24  # beyond it, every float32 is whole
 _WIDTH = 100
 _STATUS = "converged", "at_bound"
 # Attributes, of a fit or of its kernel, that have an entry for each column.
-_BY_COLUMN = "bandwidth", "coef", "coef_standard_error", "n_terms", "scale"
+BY_COLUMN = "bandwidth", "coef", "coef_standard_error", "n_terms", "scale"
+# Attributes that take work, which printing must not add to a traced program. A batch has none.
+_COMPUTED = ("df",)
 
 
-def summary(*shown: str, **counts: str) -> Callable[..., str]:
+def summary(*shown: str, **counts: str) -> Any:
     """A `__repr__`. The columns of an `origin`, `converged` and `at_bound` need not be named.
 
     Args:
-        shown: Attributes, or dotted paths, that get a line each. They must be cheap to read.
+        shown: Attributes, or dotted paths, that get a line each. All but those in `_COMPUTED`
+            must be cheap to read.
         counts: For each plural noun of the heading, the attribute whose last axis counts it, or
-            for columns their origin, whose names then label the attributes in `_BY_COLUMN`.
+            for columns their origin, whose names then label the attributes in `BY_COLUMN`.
     """
+    return Printer(shown, counts)
 
-    def describe(self: Any) -> str:
-        paths = [*shown, *(name for name in _STATUS if name in dir(self))]
-        names = [path.rpartition(".")[2] for path in paths]
-        width = max(map(len, names), default=0)
-        origin, y_origin = _origins(self, counts)
-        lines = [_heading(self, counts, y_origin)]
-        for name, path in zip(names, paths, strict=True):
-            text = _attempt(lambda path=path: _within(self, path, origin, _WIDTH - width - 4))
+
+@dataclasses.dataclass(frozen=True)
+class Printer:
+    """What `summary` returns. It acts as a method, and also tells `.summary()` what to list."""
+
+    shown: tuple[str, ...]
+    counts: dict[str, str]
+
+    def __get__(self, result: Any, owner: type) -> Any:
+        return self if result is None else functools.partial(self, result)
+
+    def __call__(self, result: Any) -> str:
+        paths, (origin, y_origin) = self.paths(result), self.origins(result)
+        width = max(map(len, paths), default=0)
+        lines = [_heading(result, self.counts, y_origin)]
+        for name, path in paths.items():
+            text = _attempt(lambda path=path: _within(result, path, origin, _WIDTH - width - 4))
             lines.append(f"  {name:{width}}  " + text.replace("\n", "\n" + " " * (width + 4)))
         return "\n".join(map(_clipped, "\n".join(lines).splitlines()))
 
-    return describe
+    def paths(self, result: Any) -> dict[str, str]:
+        """Those to show, by their last names."""
+        paths = [*self.shown, *(name for name in _STATUS if name in dir(result))]
+        in_batch = np.ndim(getattr(self.origins(result)[0], "high", 0)) > 1
+        hidden = _COMPUTED if in_batch or not is_eager() else ()
+        return {name: path for path in paths if (name := path.rpartition(".")[2]) not in hidden}
+
+    def origins(self, result: Any) -> tuple[Any, Any]:
+        """Those of the columns, and of the responses beside them. Either may be None."""
+        *parents, name = self.counts.get("columns", "origin").split(".")
+        for parent in parents:
+            result = getattr(result, parent, None)
+        return getattr(result, name, None), getattr(result, "y_origin", None)
 
 
 def one_line(module: Any, origin: Any = None) -> str:
     """A module as the call that would build it, or with the names of the columns it acts on."""
     names = [field.name for field in dataclasses.fields(module) if field.repr]
     origin = None if "function" in names else origin  # It makes columns of its own.
-    fields = _listed(f"{name}={_attribute(module, name, origin)}" for name in names)
+    fields = _listed(f"{name}={_attribute(getattr(module, name), name, origin)}" for name in names)
     return f"{type(module).__name__}({fields})"
-
-
-def _origins(result: Any, counts: dict[str, str]) -> tuple[Any, Any]:
-    """Those of the columns, and of the responses beside them. Either may be None."""
-    *parents, name = counts.get("columns", "origin").split(".")
-    for parent in parents:
-        result = getattr(result, parent, None)
-    return getattr(result, name, None), getattr(result, "y_origin", None)
 
 
 def _attempt(text: Callable[[], str]) -> str:
@@ -69,7 +89,8 @@ def _attempt(text: Callable[[], str]) -> str:
 
 def _within(result: Any, path: str, origin: Any, room: int) -> str:
     """A long interval gets a line for each end, and a long list of columns is folded."""
-    value, text = operator.attrgetter(path)(result), _attribute(result, path, origin)
+    value = operator.attrgetter(path)(result)
+    text = _attribute(value, path, origin)
     if len(text) > room and hasattr(value, "_fields"):
         return "\n".join(f"{name}={as_text(item)}" for name, item in value._asdict().items())
     return _folded(text, room) if origin is not None and "\n" not in text else text
@@ -127,14 +148,15 @@ def _listed(texts: Iterable[str]) -> str:
     return ", ".join(texts[:_MOST_LISTED]) + more
 
 
-def _attribute(owner: Any, path: str, origin: Any) -> str:
-    value = operator.attrgetter(path)(owner)
-    if isinstance(value, eqx.Module) and type(value).__repr__ is one_line:
+def _attribute(value: Any, path: str, origin: Any) -> str:
+    if type(value).__repr__ is one_line:
         return one_line(value, origin)
     readable = isinstance(value, jax.Array | np.ndarray | tuple) and not isinstance(value, Tracer)
-    by_column = readable and origin is not None and path.rpartition(".")[2] in _BY_COLUMN
+    by_column = readable and path.rpartition(".")[2] in BY_COLUMN
+    if not by_column or origin is None:
+        return as_text(value)
     # In a batch, a vector has an entry for each fit.
-    if by_column and np.shape(value) == np.shape(origin.high) == (len(origin.time_types),):
+    if np.shape(value) == np.shape(origin.high) == (len(origin.time_types),):
         return _by_column(np.asarray(value), origin)
     return as_text(value)
 

@@ -1,6 +1,7 @@
 """A fit as a table that a person can read."""
 
 import dataclasses
+import operator
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,7 +11,7 @@ from jaxtyping import Float
 
 from jaxnp._inputs import AnyArray, Origin
 from jaxnp._numerics.staging import is_traced
-from jaxnp._printing import as_text
+from jaxnp._printing import BY_COLUMN, Printer, as_text
 
 _MOST_ROWS = 60
 
@@ -71,6 +72,31 @@ class Summary:
         return [*map("  ".join, zip(*columns, strict=True)), *notes]
 
 
+def summarise(
+    fit: Any, facts: Mapping[str, Any] | None = None, table: Mapping[str, Any] | None = None
+) -> Summary:
+    """These facts, and then those that the fit prints, over a table.
+
+    What it prints for each column goes in no fact, and makes the table if none is given.
+    """
+    printer: Any = type(fit).__repr__
+    paths = printer.paths(fit) if isinstance(printer, Printer) else {}
+    printed = {name: operator.attrgetter(path)(fit) for name, path in paths.items()}
+    by_column = {name: printed.pop(name) for name in BY_COLUMN if name in printed}
+    if table is None and by_column:
+        table = {"term": printer.origins(fit)[0].names_or("x")}
+        table |= {name: np.atleast_1d(values) for name, values in by_column.items()}
+    return Summary(type(fit).__name__, {**(facts or {}), **printed}, table or {})
+
+
+def require_values(fit: Any) -> None:
+    """Call this first: only a single fit, whose numbers can be read, has a summary."""
+    _refuse_traced(fit)
+    for node in jax.tree.leaves(fit, is_leaf=lambda node: isinstance(node, Origin)):
+        if isinstance(node, Origin):
+            node.refuse_batch()
+
+
 def regression_facts(
     y: Float[AnyArray, "k n"],
     residuals: Float[AnyArray, " n *k"],
@@ -98,22 +124,24 @@ def coefficient_table(
     coef: Float[AnyArray, "*k p"],
     intercept: Float[AnyArray, "*k"] | None = None,
     outputs: tuple[Any, ...] = (),
+    heading: str = "coef",
 ) -> dict[str, Any]:
     """A row for any intercept and for each column. Several `outputs` get a column each."""
-    origin.refuse_batch()
-    _refuse_traced(coef, intercept)
+    require_values((origin, coef, intercept))
     terms, values = origin.names_or("x"), np.atleast_2d(coef)
     if intercept is not None:
         terms, values = ("(intercept)", *terms), np.c_[np.ravel(intercept), values]
-    headings = ["coef"] if len(values) == 1 else [f"coef[{output}]" for output in outputs]
+    headings = [heading] if len(values) == 1 else [f"{heading}[{output}]" for output in outputs]
     return {"term": terms, **dict(zip(headings, values, strict=True))}
 
 
 def _plain(value: Any) -> Any:
-    """Arrays on the host, and their single entries as Python's own."""
+    """Arrays on the host, and their single entries as Python's own, but for times."""
     if not isinstance(value, jax.Array | np.ndarray | np.generic):
         return value
-    return np.asarray(value) if value.ndim else value.item()
+    if value.ndim:
+        return np.asarray(value)
+    return value if value.dtype.kind in "Mm" else value.item()
 
 
 def _refuse_traced(*values: Any) -> None:

@@ -93,7 +93,8 @@ def expanded_columns(
         return columns, None
     labels, n = column_labels(value), len(columns[0])
     types = list(value.dtypes) if hasattr(value, "columns") else [_type_of(value)] * len(columns)
-    indicated, references = [()] * len(columns), [0] * len(columns)
+    indicated: list[tuple[int, ...]] = [()] * len(columns)
+    references = [0] * len(columns)
     for j, found in enumerate(levels):
         if not found:
             continue

@@ -15,8 +15,8 @@ class SeriesName:
     def of(value: Data) -> "SeriesName":
         """That of a pandas or polars series, or of a frame of one column."""
         names = column_labels(value) if hasattr(value, "columns") else [getattr(value, "name", "")]
-        named = names and len(names) == 1 and isinstance(names[0], str) and names[0]
-        return SeriesName(named or None)
+        name = names[0] if names and len(names) == 1 else None
+        return SeriesName(name if isinstance(name, str) and name else None)
 
 
 UNNAMED = SeriesName()

@@ -219,7 +219,7 @@ def devices(mesh: Any) -> Devices:
 
 def random_key(key: Any) -> Array:
     """One typed key, from `jax.random.key`, `jax.random.PRNGKey` or an integer seed."""
-    if isinstance(key, jax.Array | np.ndarray | np.generic):
+    if isinstance(key, jax.Array | np.ndarray | np.integer):
         if key.dtype == np.uint32 and key.shape == (2,):
             return jax.random.wrap_key_data(jnp.asarray(key))
         if not key.ndim and jnp.issubdtype(key.dtype, jax.dtypes.prng_key):

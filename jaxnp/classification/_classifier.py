@@ -1,6 +1,7 @@
 """What every classifier offers, written once."""
 
 import abc
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -9,6 +10,7 @@ from jaxtyping import Array, Float
 
 from jaxnp._inputs import AnyArray, Data
 from jaxnp._inputs.classes import Classes
+from jaxnp._summary import Summary, require_values, summarise
 
 
 class Classifier(eqx.Module):
@@ -32,6 +34,15 @@ class Classifier(eqx.Module):
     def predict(self, points: Data) -> AnyArray:
         """The label of each point, of the type that was given."""
         return self._classes.decode(*_winners(self(points), self._is_binary))
+
+    def summary(self) -> Summary:
+        """The fit's diagnostics, over its estimates for each column or class."""
+        require_values(self)
+        return summarise(self, table=self._table())
+
+    def _table(self) -> dict[str, Any] | None:
+        """None for what the fit prints about each column."""
+        return None
 
     @property
     def _is_binary(self) -> bool:

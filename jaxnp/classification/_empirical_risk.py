@@ -1,5 +1,7 @@
 """The best single rule of a dictionary."""
 
+from typing import Any
+
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
@@ -8,6 +10,7 @@ from jaxnp._inputs import Data, Origin, Sample
 from jaxnp._numerics.staging import compiled
 from jaxnp._numerics.wide import in_float64
 from jaxnp._printing import summary
+from jaxnp._summary import coefficient_table
 from jaxnp.classification._dictionary import Combination, dictionary_sample, margins_of
 from jaxnp.classification._losses import CONVEX
 
@@ -51,6 +54,9 @@ class EmpiricalRiskMinimizer(Combination):
     risks: Float[Array, " p"]
 
     __repr__ = summary("classes", "index", "risk")
+
+    def _table(self) -> dict[str, Any]:
+        return coefficient_table(self.origin, self.coef) | {"risk": self.risks}
 
 
 @compiled("loss")

@@ -7,6 +7,7 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from jaxnp import _inputs
@@ -17,6 +18,7 @@ from jaxnp._numerics.moments import sum_over_rows
 from jaxnp._numerics.staging import compiled
 from jaxnp._numerics.wide import in_float64, in_parts
 from jaxnp._printing import summary
+from jaxnp._summary import coefficient_table
 from jaxnp.classification._classifier import ProbabilisticClassifier, decision
 
 _MOST_COLUMNS = 10_000
@@ -89,6 +91,12 @@ class LinearDiscriminant(ProbabilisticClassifier):
     def intercept(self) -> Float[Array, "*k"]:
         """The decision function at x = 0."""
         return _evaluate(self, -self.origin.restore(jnp.zeros(()))[:, None], ())
+
+    def _table(self) -> dict[str, Any]:
+        labels = tuple(self.classes.tolist())
+        no_means = np.full(len(labels), np.nan)
+        means = coefficient_table(self.origin, self.means, no_means, labels, "mean")
+        return coefficient_table(self.origin, self.coef, self.intercept, labels) | means
 
 
 def _class_sums(_: None, w: Array, x: Array, members: Array) -> tuple[Array, Array]:

@@ -37,7 +37,7 @@ class Kernel(eqx.Module):
     def __call__(self, a: Float[Array, " d"], b: Float[Array, " d"]) -> Float[Array, ""]:
         """The kernel at one pair of points."""
 
-    __repr__ = one_line
+    __repr__ = one_line  # pyright: ignore[reportAssignmentType]
 
     def __add__(self, other: Any) -> "Kernel":
         return Sum(self, _kernel_or_number(other))

@@ -12,6 +12,7 @@ from jaxnp.sparse._design import (
 )
 from jaxnp.sparse._guarantees import ErrorBounds, error_bounds, in_cone, theoretical_penalty
 from jaxnp.sparse._lasso import Lasso, LassoPath, TunedLasso, lasso, lasso_path
+from jaxnp.sparse._least_squares import LeastSquaresFit
 from jaxnp.sparse._linear import LinearFit
 from jaxnp.sparse._ridge import Ridge, ridge
 
@@ -22,6 +23,7 @@ __all__ = [
     "ErrorBounds",
     "Lasso",
     "LassoPath",
+    "LeastSquaresFit",
     "LinearFit",
     "Ridge",
     "Summary",

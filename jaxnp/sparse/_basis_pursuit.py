@@ -92,7 +92,7 @@ def _differenced(design: Design, frame: Frame) -> Design:
         jnp.where(near, own - own[:, pivot, None], whole)
         for own, whole in ((design.x, x), (design.y, y))
     )
-    return Design(x, y, design.w, False)
+    return dataclasses.replace(design, x=x, y=y, intercept=False)
 
 
 @compiled()

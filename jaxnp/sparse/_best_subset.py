@@ -1,6 +1,7 @@
 """Least squares on the best few columns."""
 
 import math
+from typing import Any
 
 import jax.numpy as jnp
 from jax import lax
@@ -12,7 +13,8 @@ from jaxnp._numerics.blocks import block_size
 from jaxnp._numerics.staging import compiled
 from jaxnp._numerics.wide import in_float64
 from jaxnp._printing import summary
-from jaxnp.sparse._linear import Design, LinearFit, linear_sample, without_single_response
+from jaxnp.sparse._least_squares import LeastSquaresFit
+from jaxnp.sparse._linear import Design, linear_sample, without_single_response
 from jaxnp.sparse._subsets import least_over_subsets
 
 _MOST_SUBSETS = 20_000_000  # of up to 10 columns; larger ones cost the cube of their size
@@ -51,7 +53,7 @@ def best_subset(
     return BestSubset(frame, *_fit(design, k))
 
 
-class BestSubset(LinearFit):
+class BestSubset(LeastSquaresFit):
     """What `best_subset` returns.
 
     Attributes:
@@ -93,8 +95,8 @@ def _search(x: Float[Array, "p n"], y: Float[Array, " n"], k: int) -> Int[Array,
 
 
 @compiled("k", repeats=True)
-def _fit(design: Design, k: int) -> tuple[Array, ...]:
-    def solve(design: Design) -> tuple[Array, ...]:
+def _fit(design: Design, k: int) -> tuple[Any, ...]:
+    def solve(design: Design) -> tuple[Any, ...]:
         x, y, shares = design.centred(design.x), design.centred(design.y), design.shares
         units = design.inverse_lengths()
         x *= units[:, None]
@@ -112,6 +114,7 @@ def _fit(design: Design, k: int) -> tuple[Array, ...]:
         return (
             coef,
             design.levels(coef),
+            design.residuals(coef),
             without_single_response(support, 0),
             without_single_response(errors, 0),
         )

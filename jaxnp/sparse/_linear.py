@@ -1,6 +1,7 @@
 """The input and the result of a linear regression."""
 
 import dataclasses
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -16,6 +17,7 @@ from jaxnp._inputs.responses import regression_sample
 from jaxnp._numerics import safe
 from jaxnp._numerics.picking import rough_middle
 from jaxnp._numerics.staging import Record, compiled, is_traced
+from jaxnp._summary import Summary, coefficient_table, require_values, summarise
 
 
 class Frame(Record):
@@ -26,12 +28,21 @@ class Frame(Record):
     intercept: bool = eqx.field(static=True)
 
 
+class Residuals(Record):
+    """With what a summary needs beside them. A fit need not keep x, which a batch would repeat."""
+
+    values: Float[Array, "n k"]
+    y: Float[Array, "k n"]
+    w: Float[Array, " n"]
+
+
 class Design(Record):
     """Finite data, centred if there is an intercept. Invalid traced input makes `w` NaN."""
 
     x: Float[Array, "p n"]
     y: Float[Array, "k n"]
     w: Float[Array, " n"]
+    complete: Float[Array, " n"]  # 1, or 0 for a row in which 0 stands for a missing value
     intercept: bool = eqx.field(static=True)
 
     @property
@@ -68,6 +79,10 @@ class Design(Record):
         )
         return levels + self.fault
 
+    def residuals(self, coef: Float[Array, "k p"]) -> Residuals:
+        values = (self.y - coef @ self.x).T - self.levels(coef)
+        return Residuals(jnp.where(self.complete[:, None] > 0, values, jnp.nan), self.y, self.w)
+
 
 def spreads_of(variances: Float[Array, " p"], squares: Float[Array, " p"]) -> Float[Array, " p"]:
     """Their roots, or 0 for a column that is constant beside its mean square. It needs float64."""
@@ -86,7 +101,8 @@ def linear_sample(
     if not intercept and not is_traced(data):
         _refuse_rounding(data, frame)
     if weights is None and intercept and not is_traced(data):  # Nothing is left to check.
-        return Design(data.x, data.y, data.w, True), frame
+        ones = data.w
+        return Design(data.x, data.y, ones, ones, True), frame
     traced = is_traced(x), is_traced(y)
     design, moved = _prepared(data, frame, *traced)
     return design, moved if any(traced) else frame  # which still has the names of series
@@ -119,7 +135,8 @@ def _prepared(data: Sample, frame: Frame, x_traced: bool, y_traced: bool) -> tup
     x, origin = prepare(data.x, frame.origin, x_traced)
     y, y_origin = prepare(data.y, frame.y_origin, y_traced)
     w = jnp.where(data.checked()[1], data.w, jnp.nan)
-    return Design(x, y, w, frame.intercept), Frame(origin, y_origin, frame.intercept)
+    complete = (jnp.isfinite(data.x).all(0) & jnp.isfinite(data.y).all(0)).astype(w.dtype)
+    return Design(x, y, w, complete, frame.intercept), Frame(origin, y_origin, frame.intercept)
 
 
 def checked_radius(radius: Data, penalty: Data, design: Design) -> Float[AnyArray, ""]:
@@ -143,6 +160,15 @@ class LinearFit(eqx.Module):
         """The prediction at each point."""
         return predict(self._frame, self._coef, self._levels, points)
 
+    def predict(self, points: Data) -> Float[Array, "..."]:
+        """The same as calling the fit."""
+        return self(points)
+
+    def summary(self) -> Summary:
+        """The coefficients by their columns' names, under the fit's diagnostics."""
+        require_values(self)
+        return summarise(self, self._facts(), self._table())
+
     @property
     def coef(self) -> Float[Array, "*k p"]:
         """One for each column, and a row of them for each of several responses."""
@@ -152,6 +178,14 @@ class LinearFit(eqx.Module):
     def intercept(self) -> Float[Array, "*k"]:
         """The prediction at x = 0."""
         return intercepts(self._frame, self._coef, self._levels)
+
+    def _facts(self) -> dict[str, Any]:
+        return {}
+
+    def _table(self) -> dict[str, Any]:
+        frame = self._frame
+        intercept = self.intercept if frame.intercept else None
+        return coefficient_table(frame.origin, self.coef, intercept, frame.y_origin.names_or("y"))
 
 
 def without_single_response(values: Array, axis: int) -> Array:

@@ -1,5 +1,6 @@
 """Ridge regression."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -22,8 +23,16 @@ from jaxnp._numerics.spectral import RidgeSpectrum
 from jaxnp._numerics.staging import Record, compiled, is_traced
 from jaxnp._numerics.wide import in_float64
 from jaxnp._printing import summary
+from jaxnp._summary import coefficient_table
 from jaxnp.sparse._graded import Axes, is_graded
-from jaxnp.sparse._linear import Design, LinearFit, checked_radius, linear_sample
+from jaxnp.sparse._least_squares import LeastSquaresFit
+from jaxnp.sparse._linear import (
+    Design,
+    Frame,
+    checked_radius,
+    linear_sample,
+    without_single_response,
+)
 from jaxnp.tuning import warn_unless_converged
 
 T = TypeVar("T")
@@ -71,8 +80,8 @@ def ridge(
         penalty = None
     else:
         penalty = _inputs.positive_number(penalty, "penalty", or_zero=True)
-    coef, levels, solved, *diagnostics = _fit(design, penalty, radius)
-    fit = Ridge(frame, coef, levels, design, *diagnostics)
+    coef, levels, residuals, solved, *diagnostics = _fit(design, penalty, radius)
+    fit = Ridge(frame, coef, levels, residuals, design, *diagnostics)
     if not is_traced(solved) and not solved:
         raise ValueError(
             "the columns of x differ so much in scale that the smaller ones are lost in rounding; "
@@ -82,7 +91,7 @@ def ridge(
     return fit
 
 
-class Ridge(LinearFit):
+class Ridge(LeastSquaresFit):
     """What `ridge` returns.
 
     Attributes:
@@ -98,12 +107,41 @@ class Ridge(LinearFit):
     at_bound: Bool[Array, ""]
     optimality_gap: Float[Array, ""]
 
-    __repr__ = summary("penalty", "coef", columns="_frame.origin")
+    __repr__ = summary("penalty", "df", "coef", columns="_frame.origin")
 
     def cv_score(self) -> Float[Array, ""]:
         """The weighted mean squared leave-one-out residual, averaged over responses."""
         refuse_copied_rows(self._design)
         return _cv_score(self._design, self.penalty)
+
+    @property
+    def df(self) -> Float[Array, ""]:
+        """The effective degrees of freedom: the trace of the hat matrix, with any intercept."""
+        self._frame.origin.refuse_batch()
+        return _df(self._design, self.penalty)
+
+    @property
+    def coef_standard_error(self) -> Float[Array, "*k p"]:
+        """The sandwich estimate from leave-one-out residuals, which at a penalty of 0 is HC3.
+
+        It measures the noise at this penalty, and not the bias of shrinking.
+        """
+        return without_single_response(self._standard_errors()[:, 1:], 0)
+
+    def _standard_errors(self) -> Float[Array, "k 1+p"]:
+        self._frame.origin.refuse_batch()
+        return _standard_errors(self._design, self.penalty, self._frame)
+
+    def _table(self) -> dict[str, Any]:
+        frame, errors = self._frame, self._standard_errors()
+        beside = coefficient_table(
+            frame.origin,
+            errors[:, 1:],
+            errors[:, 0] if frame.intercept else None,
+            frame.y_origin.names_or("y"),
+            "standard_error",
+        )
+        return super()._table() | beside
 
 
 class _Equations(Record):
@@ -148,9 +186,20 @@ class _Equations(Record):
     def coef(self, penalty: Array) -> Float[Array, "k p"]:
         return self._routed(lambda axes: axes.coef(penalty), lambda: self._coef(penalty))
 
+    def errors(self, penalty: Array) -> Float[Array, "k n"]:
+        """The leave-one-out residuals."""
+        return self._routed(lambda axes: axes.errors(penalty), lambda: self._errors(penalty))
+
     def score(self, penalty: Array) -> Float[Array, ""]:
-        errors = self._routed(lambda axes: axes.errors(penalty), lambda: self._errors(penalty))
-        return (errors**2).mean(0) @ self.design.shares
+        return (self.errors(penalty) ** 2).mean(0) @ self.design.shares
+
+    def pulls(self, penalty: Array) -> Float[Array, "n p"]:
+        """What a unit of each row's y adds to the coefficients."""
+        design = self.design
+        if self.is_wide:
+            return _Equations(dataclasses.replace(design, y=jnp.eye(len(design.w)))).coef(penalty)
+        x, _, matrix = self.parts()
+        return (x * design.w).T @ self.inverse(matrix, penalty)
 
     def __call__(self, log_penalty: Float[Array, " 1"]) -> Float[Array, ""]:
         return self.score(jnp.exp(log_penalty[0]))
@@ -264,8 +313,8 @@ def _(primals: tuple[_Equations, Array], tangents: Any) -> tuple[Array, Array]:
 
 
 @compiled()
-def _fit(design: Design, penalty: AnyArray | None, radius: AnyArray | None) -> tuple[Array, ...]:
-    def solve(design: Design, penalty: Any, radius: Array | None) -> tuple[Array, ...]:
+def _fit(design: Design, penalty: AnyArray | None, radius: AnyArray | None) -> tuple[Any, ...]:
+    def solve(design: Design, penalty: Any, radius: Array | None) -> tuple[Any, ...]:
         equations = _Equations(design)
         diagnostics = [jnp.asarray(True), jnp.asarray(False), jnp.zeros(())]
         if radius is not None:
@@ -279,6 +328,7 @@ def _fit(design: Design, penalty: AnyArray | None, radius: AnyArray | None) -> t
         return (
             coef,
             design.levels(coef),
+            design.residuals(coef),
             solved,
             penalty,
             diagnostics[0] & valid,
@@ -292,3 +342,24 @@ def _fit(design: Design, penalty: AnyArray | None, radius: AnyArray | None) -> t
 @compiled()
 def _cv_score(design: Design, penalty: Array) -> Float[Array, ""]:
     return in_float64(_Equations.score, _Equations(design), penalty)
+
+
+@compiled()
+def _df(design: Design, penalty: Array) -> Float[Array, ""]:
+    def trace(design: Design, penalty: Array) -> Array:
+        return (_Equations(design).pulls(penalty).T * design.centred(design.x)).sum()
+
+    return in_float64(trace, design, penalty) + design.intercept + design.fault
+
+
+@compiled()
+def _standard_errors(design: Design, penalty: Array, frame: Frame) -> Float[Array, "k 1+p"]:
+    """Of the intercept, and then of each coefficient."""
+
+    def sandwich(design: Design, penalty: Array, frame: Frame) -> Array:
+        equations = _Equations(design)
+        pulls, means = equations.pulls(penalty), frame.origin.restore(design.x @ design.shares)
+        pulls = jnp.column_stack([design.shares - pulls @ means, pulls])
+        return safe.sqrt(equations.errors(penalty) ** 2 @ pulls**2) + design.fault
+
+    return in_float64(sandwich, design, penalty, frame)

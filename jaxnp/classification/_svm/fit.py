@@ -5,6 +5,7 @@ from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jaxtyping import Array, Bool, Float
 
@@ -166,6 +167,15 @@ class SupportVectorMachine(Classifier, KernelMachine):
     def support(self) -> Bool[Array, " n"]:
         """The rows with a positive dual variable, in any pair."""
         return (jnp.asarray(self._expansion.urges) > 0).any(-2)
+
+    def _table(self) -> dict[str, Any]:
+        machine = self._expansion
+        members = (np.asarray(machine.members) > 0) & (np.asarray(machine.w) > 0)
+        return {
+            "class": self.classes,
+            "rows": members.sum(1),
+            "support_vectors": (members & np.asarray(self.support)).sum(1),
+        }
 
 
 @compiled()

@@ -43,7 +43,8 @@ def solve(problem: Problem) -> Solution:
     """The convex fit, which continues along its end slopes."""
     search = _search(lax.stop_gradient(problem))
     line = _least_squares(problem, search.corners)
-    return broken_line(line.values, line.slopes, line.slopes[0], search.gap)
+    df = jnp.minimum(search.corners.sum(dtype=jnp.int32) + 2, problem.size)
+    return broken_line(line.values, line.slopes, line.slopes[0], search.gap, df)
 
 
 def _search(problem: Problem) -> _Search:

@@ -13,7 +13,7 @@ from jaxnp._numerics.wide import in_float64
 from jaxnp._printing import summary
 from jaxnp.regression._constrained.knots import Knots, merge
 from jaxnp.regression._constrained.piecewise import Piecewise
-from jaxnp.regression._constrained.problem import Problem
+from jaxnp.regression._constrained.problem import Problem, Solution
 from jaxnp.regression._constrained.shapes import Concave, Convex, Shape
 from jaxnp.tuning import warn_unless_converged
 
@@ -49,7 +49,7 @@ def constrained_least_squares(
         )
     data, origin, y_origin = ordered_sample(x, y, weights)
     knots, shape, *solution = _fit(data, shape._checked())
-    fit = ConstrainedLeastSquares(knots, origin, y_origin, shape, *solution)
+    fit = ConstrainedLeastSquares(knots, origin, y_origin, data.y, data.weights, shape, *solution)
     warn_unless_converged(fit.converged)
     return fit
 
@@ -62,6 +62,8 @@ class ConstrainedLeastSquares(Piecewise):
         derivatives: Those of the centred fit from order 0 up, on each piece at its knot, with x
             measured in `unit`.
         unit: The range of x.
+        df: The degrees of freedom: the corners plus 2 of a convex or concave fit, the stretches
+            of a Lipschitz fit that move as one, or the trace of a Sobolev fit's spline.
         optimality_gap: The largest violation of the conditions for an optimum, over all responses,
             relative to the spread of y or to the radius.
         converged: Whether that is at most 1e-6.
@@ -70,10 +72,11 @@ class ConstrainedLeastSquares(Piecewise):
     shape: Shape
     derivatives: Float[Array, "k o n+1"]
     unit: Float[Array, ""]
+    df: Float[Array, "*k"]
     optimality_gap: Float[Array, ""]
     converged: Bool[Array, ""]
 
-    __repr__ = summary("shape", "optimality_gap", rows="knots.parts")
+    __repr__ = summary("shape", "df", "optimality_gap", rows="knots.parts")
 
     def _at_knots(self) -> Float[Array, "k n"]:
         return self.derivatives[:, 0, 1:]
@@ -91,20 +94,22 @@ class ConstrainedLeastSquares(Piecewise):
 
 
 @compiled()
-def _fit(data: OrderedSample, shape: Shape) -> tuple[Knots, Shape, Array, Array, Array, Array]:
+def _fit(
+    data: OrderedSample, shape: Shape
+) -> tuple[Knots, Shape, Array, Array, Array, Array, Array]:
     knots, weights, totals, valid = merge(data)
     for bound in jax.tree.leaves(shape):
         valid &= ~jnp.isnan(bound)
     # Invalid input is replaced by a trivial problem, so that no solver runs to its cap on it.
     weights = jnp.where(valid, weights, jnp.arange(len(weights)) == 0)
     parts, totals = (jnp.where(valid & (weights > 0), a, 0) for a in (knots.parts, totals))
-    derivatives, unit, gap = in_float64(_solve, (parts, weights, totals, shape))
+    derivatives, unit, df, gap = in_float64(_solve, (parts, weights, totals, shape))
     gap = jnp.where(jnp.isfinite(derivatives).all(), lax.stop_gradient(gap), jnp.inf)
-    gap = jnp.where(valid, gap, jnp.nan)
-    return knots, shape, jnp.where(valid, derivatives, jnp.nan), unit, gap, gap <= _CONVERGED_GAP
+    derivatives, df, gap = (jnp.where(valid, a, jnp.nan) for a in (derivatives, df, gap))
+    return knots, shape, derivatives, unit, df, gap, gap <= _CONVERGED_GAP
 
 
-def _solve(arrays: tuple[Array, Array, Array, Shape]) -> tuple[Array, Array, Array]:
+def _solve(arrays: tuple[Array, Array, Array, Shape]) -> tuple[Array, Array, Array, Array]:
     """Solve for each response in units of its own, which the fit does not depend on."""
     parts, weights, totals, shape = arrays
     live = weights > 0
@@ -112,16 +117,17 @@ def _solve(arrays: tuple[Array, Array, Array, Shape]) -> tuple[Array, Array, Arr
     x = jnp.where(live, x, x[live.sum(dtype=jnp.int32) - 1])
     x_unit, w = _unit(x[-1]), weights / weights.sum()
 
-    def solve(totals: Float[Array, " n"]) -> tuple[Array, Array]:
+    def solve(totals: Float[Array, " n"]) -> Solution:
         y = safe.divide(totals, weights)
         centre = lax.stop_gradient((w * y).sum())
         y = jnp.where(live, y - centre, 0)
         y_unit = _unit(jnp.sqrt((w * y**2).sum()))
-        derivatives, gap = shape._solve(Problem(x / x_unit, y / y_unit, w), x_unit, y_unit)
-        return (derivatives * y_unit).at[0].add(centre), gap
+        found = shape._solve(Problem(x / x_unit, y / y_unit, w), x_unit, y_unit)
+        return found._replace(derivatives=(found.derivatives * y_unit).at[0].add(centre))
 
-    derivatives, gaps = jax.vmap(solve)(totals) if len(totals) > 1 else solve(totals[0])
-    return derivatives.reshape(len(totals), -1, len(x) + 1), x_unit, lax.stop_gradient(gaps).max()
+    derivatives, gaps, df = jax.vmap(solve)(totals) if len(totals) > 1 else solve(totals[0])
+    derivatives = derivatives.reshape(len(totals), -1, len(x) + 1)
+    return derivatives, x_unit, df, lax.stop_gradient(gaps).max()
 
 
 def _unit(size: Float[Array, ""]) -> Float[Array, ""]:

@@ -37,7 +37,8 @@ def solve(problem: Problem, constant: Float[Array, ""]) -> Solution:
     signs, gap = _exchange(*fixed, _interior_point(*fixed))
     values = _place_chains(problem, limits, signs)
     slopes = jnp.where(signs == 0, safe.divide(steps(values), widths), signs * constant)
-    return broken_line(values, slopes, jnp.zeros_like(constant), gap)
+    n_chains = problem.size - jnp.abs(signs).sum()
+    return broken_line(values, slopes, jnp.zeros_like(constant), gap, n_chains)
 
 
 @jax.jit

@@ -34,7 +34,8 @@ def isotonic(x: Data, y: Data, *, increasing: bool = True, weights: Data = None)
     sign = 1 if _inputs.flag(increasing, "increasing") else -1
     data, origin, y_origin = ordered_sample(x, y, weights)
     knots, values = _fit(data, sign)
-    return Isotonic(knots or Knots(data.knots, None, None), origin, y_origin, values)
+    knots = knots or Knots(data.knots, None, None)
+    return Isotonic(knots, origin, y_origin, data.y, data.weights, values)
 
 
 class Isotonic(Piecewise):
@@ -46,7 +47,13 @@ class Isotonic(Piecewise):
 
     values: Float[Array, "k n"]
 
-    __repr__ = summary(rows="knots.parts")
+    __repr__ = summary("df", rows="knots.parts")
+
+    @property
+    def df(self) -> Float[Array, "*k"]:
+        """The degrees of freedom: how many distinct values the fit takes at its knots."""
+        self.origin.refuse_batch()
+        return _df(self)
 
     def _at_knots(self) -> Float[Array, "k n"]:
         return self.values
@@ -70,3 +77,9 @@ def _fit(data: OrderedSample, sign: int) -> tuple[Knots | None, Float[Array, "k 
     values = sign * jax.vmap(pool, (0, None))(sign * totals, weights)
     # Returning knots that were passed in would copy them.
     return None if data.ranks is None else knots, jnp.where(valid, values, jnp.nan)
+
+
+@compiled()
+def _df(fit: Isotonic) -> Float[Array, "*k"]:
+    steps = (jnp.diff(fit.values) != 0) & jnp.isfinite(fit.knots.parts[0, 1:])
+    return jnp.where(jnp.isnan(fit.values[:, 0]), jnp.nan, 1 + steps.sum(1)).squeeze()

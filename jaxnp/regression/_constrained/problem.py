@@ -31,7 +31,7 @@ class Problem(NamedTuple):
 
 
 class Solution(NamedTuple):
-    """The derivatives of f from order 0 up, on each piece at its knot, and the optimality gap.
+    """The derivatives of f from order 0 up, on each piece at its knot, and diagnostics.
 
     A solver searches without gradient, and then states f by the equations that hold at the
     solution. So differentiating it is implicit differentiation.
@@ -39,9 +39,12 @@ class Solution(NamedTuple):
 
     derivatives: Float[Array, "o n+1"]
     gap: Float[Array, ""]
+    df: Float[Array, ""]
 
 
-def broken_line(values: Array, slopes: Array, first_slope: Array, gap: Array) -> Solution:
+def broken_line(
+    values: Array, slopes: Array, first_slope: Array, gap: Array, df: Array
+) -> Solution:
     """The solution with these values at the knots, slopes after them, and slope before them."""
     derivatives = jnp.stack([jnp.append(values[0], values), jnp.append(first_slope, slopes)])
-    return Solution(derivatives, gap)
+    return Solution(derivatives, gap, df.astype(values.dtype))

@@ -41,8 +41,8 @@ class Concave(Shape):
     """Functions whose slope never rises. The fit is a broken line that keeps its end slopes."""
 
     def _solve(self, problem: Problem, x_unit: Array, y_unit: Array) -> Solution:
-        derivatives, gap = convex.solve(problem._replace(y=-problem.y))
-        return Solution(-derivatives, gap)
+        found = convex.solve(problem._replace(y=-problem.y))
+        return found._replace(derivatives=-found.derivatives)
 
 
 class Lipschitz(Shape):

@@ -30,12 +30,12 @@ def solve(problem: Problem, radius: Float[Array, ""], order: int) -> Solution:
     least = _INTERPOLATES * lightest * narrowest ** (2 * order - 1) + spline.LEAST_PENALTY
     low = jnp.log(lax.stop_gradient(least))
     root = _log_penalty(order, low, problem, radius)
-    derivatives, roughness = _spline(problem, root, order)
+    derivatives, roughness, df = _spline(problem, root, order)
     # With radius to spare, the distance to the optimum is bounded by the duality gap.
     loss = (problem.w * (problem.y - derivatives[0, 1:]) ** 2).sum()
     spare = jnp.minimum(jnp.exp(root) * (radius**2 - roughness), loss)
     gap = jnp.where(root > low, jnp.abs(_excess(roughness, radius)), safe.sqrt(spare))
-    return Solution(derivatives, gap)
+    return Solution(derivatives, gap, lax.stop_gradient(df))
 
 
 def _excess(roughness: Array, radius: Array) -> Array:
@@ -85,11 +85,15 @@ def _root(function: Callable[[Array], Array], low: Array, high: Array) -> Array:
 
 
 @functools.partial(jax.jit, static_argnames="m")
-def _spline(problem: Problem, log_penalty: Array, m: int) -> tuple[Float[Array, "2m n+1"], Array]:
-    """The derivatives of the smoothing spline on each piece, and its roughness."""
+def _spline(
+    problem: Problem, log_penalty: Array, m: int
+) -> tuple[Float[Array, "2m n+1"], Array, Array]:
+    """The derivatives of the smoothing spline on each piece, its roughness and its trace."""
     found = spline.solve(problem.x, problem.w, problem.y[None], jnp.exp(log_penalty), m)
     pieces, widths = jnp.concatenate(found.derivatives), steps(problem.x)
     terms = [pieces[m + i] * (widths**i / math.factorial(i)) for i in range(m)]
     integrals = (a * b / (i + j + 1) for i, a in enumerate(terms) for j, b in enumerate(terms))
     before = jnp.pad(pieces[:m, 0], (0, m))
-    return jnp.column_stack([before, pieces]), (widths * sum(integrals)).sum()
+    odds = problem.w * found.variance
+    df = (odds / (1 + odds)).sum()
+    return jnp.column_stack([before, pieces]), (widths * sum(integrals)).sum(), df

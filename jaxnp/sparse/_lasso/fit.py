@@ -7,7 +7,7 @@ import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxnp import _inputs
 from jaxnp._inputs import AnyArray, Data, Groups
@@ -26,7 +26,8 @@ from jaxnp.sparse._lasso.radius import (
     within,
 )
 from jaxnp.sparse._lasso.stepping import by_steps
-from jaxnp.sparse._linear import LinearFit, checked_radius, without_single_response
+from jaxnp.sparse._least_squares import LeastSquaresFit
+from jaxnp.sparse._linear import checked_radius, without_single_response
 from jaxnp.tuning import warn_unless_converged
 
 _RULES = "cv", "cv_1se"
@@ -102,7 +103,7 @@ def lasso(
     return fit
 
 
-class Lasso(LinearFit):
+class Lasso(LeastSquaresFit):
     """What `lasso` returns.
 
     Attributes:
@@ -115,12 +116,20 @@ class Lasso(LinearFit):
     duality_gap: Float[Array, "*k"]
     converged: Bool[Array, ""]
 
-    __repr__ = summary("penalty", "support", "coef", "duality_gap", columns="_frame.origin")
+    __repr__ = summary("penalty", "df", "support", "coef", "duality_gap", columns="_frame.origin")
 
     @property
     def support(self) -> Bool[Array, "*k p"]:
         """Which coefficients are not 0."""
         return jnp.abs(self.coef) > 0
+
+    @property
+    def df(self) -> Int[Array, "*k"]:
+        """The degrees of freedom: the coefficients in use, and any intercept.
+
+        For an elastic net, which also shrinks them as ridge does, this is an upper bound.
+        """
+        return self.support.sum(-1) + self._frame.intercept
 
 
 class TunedLasso(Lasso):
@@ -177,10 +186,11 @@ def _folds(folds: Data, problem: Problem) -> tuple[Groups | None, int]:
 
 def _fields(
     problem: Problem, penalty: Array, coef: Array, gap: Array, converged: Array
-) -> tuple[Array, ...]:
+) -> tuple[Any, ...]:
     return (
         coef[0],
         problem.design.levels(coef[0]),
+        problem.design.residuals(coef[0]),
         penalty,
         without_single_response(gap[0], -1),
         converged.all(),
@@ -188,14 +198,14 @@ def _fields(
 
 
 @compiled("steps")
-def _penalised(problem: Problem, penalty: AnyArray, steps: Steps | None) -> tuple[Array, ...]:
+def _penalised(problem: Problem, penalty: AnyArray, steps: Steps | None) -> tuple[Any, ...]:
     penalty = jnp.asarray(penalty)
     coef, *rest = by_steps(problem, penalty, None, steps) if steps else problem.solve(penalty[None])
     return _fields(problem, penalty, differentiable(problem, penalty[None], coef), *rest)
 
 
 @compiled("steps")
-def _constrained(problem: Problem, radius: AnyArray, steps: Steps | None) -> tuple[Array, ...]:
+def _constrained(problem: Problem, radius: AnyArray, steps: Steps | None) -> tuple[Any, ...]:
     radius = jnp.asarray(radius)
     if steps:
         coef, gap, converged = by_steps(problem, problem.largest_useful(), radius, steps)
