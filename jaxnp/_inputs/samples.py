@@ -1,11 +1,13 @@
 """The centred rows that an estimator works on."""
 
+import dataclasses
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxnp._inputs.arrays import (
     AnyArray,
@@ -33,6 +35,8 @@ class Sample(Record):
     y: Float[Array, "k n"]
     weights: Float[Array, " n"] | None
     devices: Devices = eqx.field(static=True, default=ONE_DEVICE)  # for exact sums over the rows
+    clusters: Int[Array, " n"] | None = None  # codes below n
+    serial: bool | str = eqx.field(static=True, default=False)  # or "auto"
 
     @property
     def size(self) -> int:
@@ -57,7 +61,8 @@ class Sample(Record):
         if self.weights is None:
             return self, valid
         x, y = jnp.where(finite, self.x, 0), jnp.where(finite, self.y, 0)
-        return Sample(x, y, jnp.where(finite & (w >= 0), w, 0), self.devices), valid
+        weights = jnp.where(finite & (w >= 0), w, 0)
+        return dataclasses.replace(self, x=x, y=y, weights=weights), valid
 
 
 def sample(
