@@ -146,4 +146,4 @@ def _plain(value: Any) -> Any:
 
 def _refuse_traced(*values: Any) -> None:
     if is_traced(values):
-        raise ValueError("a summary needs values; call it on the fit outside jit, vmap and grad.")
+        raise ValueError("a summary or a plot needs values; make it outside jit, vmap and grad.")

@@ -145,6 +145,11 @@ def in_unit(column: np.ndarray, kind: str | None, name: str) -> np.ndarray:
     return whole.astype(np.int64) + (column - start) / (end - start)
 
 
+def as_times(counts: np.ndarray, kind: str | None) -> np.ndarray:
+    """Counts of a column's unit in its own type, if it holds times."""
+    return counts.round().astype(np.int64).view(kind) if kind else counts
+
+
 def to_device(tree: Any) -> Any:
     """Move host arrays to the device, and leave traced ones as they are."""
     leaves, structure = jax.tree.flatten(tree)

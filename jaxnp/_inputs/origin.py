@@ -147,11 +147,6 @@ class Origin(Record):
         wide = np.asarray(centred, np.float64) + self._host_centre()[:, None]
         return self.factors.collapse(wide) if self.factors else wide
 
-    def typed(self, columns: Float[np.ndarray, "d m"]) -> list[np.ndarray]:
-        """Uncentred columns, with counts of a time unit as times."""
-        pairs = zip(columns, self.time_types, strict=True)
-        return [c.round().astype(np.int64).view(kind) if kind else c for c, kind in pairs]
-
     def _host_centre(self) -> np.ndarray:
         return np.asarray(self.high, np.float64) + np.asarray(self.low, np.float64)
 

@@ -54,7 +54,7 @@ def confidence_band(
     fit: LinearSmoother | KernelDensity | ECDF | Grenander,
     points: Data,
     *,
-    key: Key[Array, ""],
+    key: Key[Array, ""] | int,
     confidence_level: Data = 0.95,
     simultaneous: bool = True,
     derivative: Derivative = 0,

@@ -9,7 +9,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxnp import _inputs
 from jaxnp._inputs import AnyArray, Data, Origin
-from jaxnp._inputs.arrays import reject
+from jaxnp._inputs.arrays import as_times, reject
 from jaxnp._numerics.staging import compiled, is_traced
 from jaxnp._summary import Summary, regression_facts, require_values, summarise
 from jaxnp.regression._constrained.knots import Knots
@@ -57,7 +57,7 @@ class Piecewise(eqx.Module):
         points = np.unique(np.quantile(x, np.linspace(0, 1, 5), method="nearest"))
         names, values = self.y_origin.names_or("y"), np.reshape(self(points), (len(points), -1))
         headings = ["fit"] if len(names) == 1 else [f"fit[{name}]" for name in names]
-        table = {self.origin.names_or("x")[0]: self.origin.typed(points[None])[0]}
+        table = {self.origin.names_or("x")[0]: as_times(points, self.origin.time_types[0])}
         return summarise(self, facts, table | dict(zip(headings, values.T, strict=True)))
 
     def _x(self) -> Float[np.ndarray, " n"]:
