@@ -91,7 +91,9 @@ def test_a_factor_alone_gets_a_marker_for_each_level(ax):
     assert_allclose(ax.lines[0].get_ydata(), Y.groupby(DATA.site).mean(), 1e-5)
 
 
-@pytest.mark.parametrize("start", [np.datetime64("2024-03-01", "ns"), np.timedelta64(0, "ms")])
+@pytest.mark.parametrize(
+    "start", [np.datetime64("2024-03-01", "ns"), np.datetime64(0, "s"), np.timedelta64(0, "ms")]
+)
 def test_times(ax, start):
     x = pd.Series(start + np.arange(N).astype("m8[s]"), name="time")
     plot.fit(jaxnp.isotonic(x, Y), ax=ax)
@@ -129,7 +131,8 @@ def test_two_columns_give_contours_near_the_rows(ax):
     x = DATA[["dose", "age"]].assign(age=DATA.dose + DATA.age / 5)
     plot.fit(jaxnp.local_polynomial(x, (x.dose + 2 * x.age).rename("sum"), bandwidth=1), ax=ax)
     (filled,) = of_type(ax, ContourSet)
-    for path, low, high in zip(filled.get_paths(), filled.levels, filled.levels[1:], strict=False):
+    ends = [-np.inf, *filled.levels, np.inf]
+    for path, low, high in zip(filled.get_paths(), ends[:-1], ends[1:], strict=True):
         dose, age = path.vertices.T
         assert ((dose + 2 * age > low - 1e-3) & (dose + 2 * age < high + 1e-3)).all()
         assert (abs(age - dose - 0.1) < 0.3).all()

@@ -54,7 +54,8 @@ def ridge(
     """Minimise sum w (y - b - x @ coef)^2 + penalty * |coef|^2.
 
     Args:
-        x: Shape `(n,)` or `(n, p)`, with n or p at most 10,000.
+        x: Shape `(n,)` or `(n, p)`, with n or p at most 10,000. A categorical column becomes an
+            indicator for each level, or for the second of two.
         y: Shape `(n,)`, or `(n, k)` for k responses that share a penalty.
         penalty: At least 0: scikit-learn's `alpha`, where 0 gives least squares of least norm. Or
             "cv" to minimise `.cv_score()`.

@@ -14,13 +14,17 @@ def even_grid(
 ) -> Float[np.ndarray, " m"]:
     """Over these values of column j and a share of their range, or the subject's own limits."""
     low, high = widened(values, margin) if subject.limits is None else subject.limits[j]
-    grid = np.linspace(low, high, size)
-    return grid.round() if subject.origin.time_types[j] else grid
+    return np.linspace(low, high, size)
 
 
 def positions(subject: Subject, j: int, values: Float[np.ndarray, " m"]) -> np.ndarray:
     """Values of column j as Matplotlib takes them."""
-    return drawable(as_times(values, subject.origin.time_types[j]))
+    if not (kind := subject.origin.time_types[j]):
+        return values
+    # A point of a grid can lie within a day, or whatever the column's unit is.
+    fine, whole = np.promote_types(kind, f"{np.dtype(kind).kind}8[ms]"), np.floor(values)
+    start, end = (as_times(counts, kind).astype(fine) for counts in (whole, whole + 1))
+    return drawable(start + (end - start) * (values - whole))
 
 
 def drawable(array: np.ndarray) -> np.ndarray:

@@ -16,6 +16,7 @@ from jaxnp.plot._shared import as_series, axes_or_new
 _SIDE = 96
 _TOO_FAR = 0.1  # from the nearest row, as a share of each column's range
 _N_LEVELS = 10
+_TAIL = 0.002  # the share of the rows whose fit may lie beyond each end of the colour bar
 _MOST_ON_TOP = 2000  # More rows would hide the contours.
 
 
@@ -40,34 +41,44 @@ def draw_surface(
     if subject.classes:
         _draw_regions(ax, subject, mesh, values, rows, label)
     else:
-        heights = values[0]
-        if not subject.is_density:
-            heights = np.where(_is_near(subject.x, columns).reshape(_SIDE, -1), heights, np.nan)
-        _draw_contours(ax, subject, mesh, heights, rows, label)
+        _draw_contours(ax, subject, mesh, *_heights(subject, grids, values[0]), rows, label)
     axis.name_column(ax.xaxis, subject, 0)
     axis.name_column(ax.yaxis, subject, 1)
     return ax
 
 
+def _heights(subject: Subject, grids: list[Any], values: np.ndarray) -> tuple[np.ndarray, Any]:
+    """Those to show, and their levels. Where a regression extrapolates, it sets neither."""
+    locator = MaxNLocator(_N_LEVELS)
+    if subject.is_density:
+        levels = np.asarray(locator.tick_values(0, values.max()))
+        return values, levels[levels > 0]  # What stays blank shows the rows in the tails.
+    across, up = (np.searchsorted(grid, x) for grid, x in zip(grids, subject.x, strict=True))
+    levels = locator.tick_values(*np.nanquantile(values[up, across], [_TAIL, 1 - _TAIL]))
+    near = _is_near(subject.x, np.reshape(np.meshgrid(*grids), (2, -1)))
+    return np.where(near.reshape(values.shape), values, np.nan), levels
+
+
 def _is_near(x: Float[np.ndarray, "2 n"], points: Float[np.ndarray, "2 m"]) -> Bool[Any, " m"]:
-    """Elsewhere a regression extrapolates, and would take up the whole scale of colours."""
     low, span = x.min(1), np.ptp(x, axis=1)
     rows = x.T[observations.one_for_each_cell(*x)[0]]
     return KDTree((rows - low) / span).query((points.T - low) / span)[0] <= _TOO_FAR
 
 
 def _draw_contours(
-    ax: Axes, subject: Subject, mesh: list[Any], heights: np.ndarray, rows: Any, label: str | None
+    ax: Axes,
+    subject: Subject,
+    mesh: list[Any],
+    heights: np.ndarray,
+    levels: Any,
+    rows: Any,
+    label: str | None,
 ) -> None:
-    levels = MaxNLocator(_N_LEVELS).tick_values(np.nanmin(heights), np.nanmax(heights))
     if subject.y is None:
-        # Below the first level it stays blank, which shows the rows in the tails.
-        filled = ax.contourf(
-            *mesh, heights, np.extract(np.greater(levels, 0), levels), cmap="Blues"
-        )
+        filled = ax.contourf(*mesh, heights, levels, cmap="Blues")
         style: dict[str, Any] = {"color": "0.2"}
     else:
-        filled = ax.contourf(*mesh, heights, levels, cmap="viridis")
+        filled = ax.contourf(*mesh, heights, levels, cmap="viridis", extend="both")
         style = {"c": subject.y[0], "cmap": filled.cmap, "norm": filled.norm}
     ax.figure.colorbar(filled, ax=ax, label=label or subject.quantity)
     if rows is not None:
