@@ -97,7 +97,8 @@ def test_only_one_concrete_fit_has_a_summary(name):
         jax.tree.map(lambda a: np.stack([a, a]), fit(W)).summary()
 
 
-def test_the_df_of_the_lasso_counts_the_terms_in_use():
+def test_the_df_of_a_sparse_fit_counts_the_terms_in_use():
+    assert jaxnp.best_subset(X, Y, 2).df == 3
     fit = jaxnp.lasso([[1, 1], [1, -1], [-1, 1], [-1, -1]], [5, 3, -1, -3], penalty=2)
     assert fit.df == fit.summary().facts["df"] == 2
 

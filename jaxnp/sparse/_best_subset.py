@@ -64,7 +64,12 @@ class BestSubset(LeastSquaresFit):
     support: Bool[Array, "*k p"]
     mean_squared_error: Float[Array, "*k"]
 
-    __repr__ = summary("support", "coef", "mean_squared_error", columns="_frame.origin")
+    __repr__ = summary("df", "support", "coef", "mean_squared_error", columns="_frame.origin")
+
+    @property
+    def df(self) -> Int[Array, "*k"]:
+        """The columns chosen, and any intercept. It does not count the search for them."""
+        return self.support.sum(-1) + self._frame.intercept
 
 
 def _search(x: Float[Array, "p n"], y: Float[Array, " n"], k: int) -> Int[Array, " k"]:

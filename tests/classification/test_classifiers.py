@@ -212,3 +212,11 @@ def test_many_columns_share_one_multiple_of_their_spreads():
 
     best = optimize.minimize_scalar(score, bounds=(0.1, 2))
     assert_allclose(kernel_classifier(x, labels).bandwidth[:4], best.x * x.std(0)[:4], rtol=1e-3)
+
+
+@pytest.mark.parametrize("d", [2, 3])
+def test_the_default_plug_in_rule_does_not_depend_on_the_columns_units(d):
+    x = np.c_[X, R(3).normal(size=(40, d - 1))]
+    moved = (x + 100) * [1e6, 1e-5, 3][:d]
+    expected = kernel_classifier(x, LABELS).predict_proba(x)
+    assert_close(kernel_classifier(moved, LABELS).predict_proba(moved), expected, 1e-4)
