@@ -121,10 +121,14 @@ def test_step_functions_step_at_their_rows(ax):
 def test_a_classifier_shows_its_probability_over_the_shares_of_bins(ax):
     x, labels = np.repeat([0, 1, 2], 8), np.where(np.tile(np.arange(8), 3) < 2, "ill", "well")
     labels[-4:] = "ill"
-    plot.fit(jaxnp.kernel_classifier(x, labels, bandwidth=0.1), band=False, ax=ax)
+    fit = jaxnp.kernel_classifier(x, labels, bandwidth=0.1)
+    plot.fit(fit, band=False, ax=ax)
     assert_allclose(ax.lines[0].get_ydata()[[0, -1]], [0.75, 0.25], 1e-5)
     assert_allclose(ax.collections[0].get_offsets(), [[0, 0.75], [1, 0.75], [2, 0.25]])
     assert ax.get_ylabel() == "probability of well"
+    both = fit.predict_proba([0, 2])
+    plot.fit(fit, [0, 2], band=ConfidenceBand(both, both, both, both, np.ones(2)), ax=ax)
+    assert_allclose(ax.lines[-1].get_ydata(), [0.75, 0.25], 1e-5)
 
 
 def test_two_columns_give_contours_near_the_rows(ax):

@@ -123,6 +123,9 @@ def _draw_profile(
 ) -> Axes:
     if points is not None:  # Steps drawn at them would not be where the fit has its own.
         subject = dataclasses.replace(subject, drawstyle="default")
+    if len(subject.classes) == 2 and not isinstance(band, bool):
+        # Of the probabilities of two classes, only the second is drawn.
+        band = jax.tree.map(lambda part: part[:, -1] if part.ndim == 2 else part, band)
     layout, points, x = _points(subject, points)
     curves = _curves(subject.curve, subject.banded, points, x, band, subject.orders(derivative))
     observed = _observations(data, len(curves.values), derivative)
