@@ -7,6 +7,7 @@ from jaxnp import datasets
 @pytest.mark.parametrize(
     ("load", "rows", "first_row", "means_in_r"),
     [
+        (datasets.engel, 235, (420.157651, 255.839425), (982.473044, 624.150111)),
         (datasets.motorcycle, 133, (2.4, 0.0), (25.17894737, -25.54586466)),
         (datasets.old_faithful, 272, (3.6, 79.0), (3.487783088, 70.897058824)),
     ],

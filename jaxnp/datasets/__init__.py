@@ -1,5 +1,5 @@
-"""Two classic data sets, shipped with the package."""
+"""Three classic data sets, shipped with the package."""
 
-from jaxnp.datasets._loaders import motorcycle, old_faithful
+from jaxnp.datasets._loaders import engel, motorcycle, old_faithful
 
-__all__ = ["motorcycle", "old_faithful"]
+__all__ = ["engel", "motorcycle", "old_faithful"]

@@ -8,6 +8,24 @@ from jaxtyping import Float64
 Column = Float64[np.ndarray, " n"]
 
 
+def engel() -> tuple[Column, Column]:
+    """What Belgian working-class households spent on food: 235 rows, with very skewed incomes.
+
+    Returns:
+        The annual income of each household, and its spending on food, in Belgian francs.
+
+    Source:
+        Engel (1857), as given by Koenker and Bassett (1982), "Robust tests of heteroscedasticity
+        based on regression quantiles", Econometrica 50, 43-61. The values are those of `engel` in
+        Koenker's R package quantreg, to six decimals.
+
+    >>> income, food = engel()
+    >>> income.shape, round(float(income.max()))
+    ((235,), 4958)
+    """
+    return _read("engel.csv")
+
+
 def motorcycle() -> tuple[Column, Column]:
     """Head acceleration in a simulated motorcycle accident: 133 rows, with ties and unequal noise.
 
