@@ -22,7 +22,7 @@ _STATUS = "converged", "at_bound"
 # Attributes, of a fit or of its kernel, that have an entry for each column.
 BY_COLUMN = "bandwidth", "coef", "coef_standard_error", "n_terms", "scale"
 # Attributes that take work, which printing must not add to a traced program. A batch has none.
-_COMPUTED = ("df",)
+_COMPUTED = "df", "dependence"
 
 
 def summary(*shown: str, **counts: str) -> Any:
@@ -61,6 +61,8 @@ class Printer:
         paths = [*self.shown, *(name for name in _STATUS if name in dir(result))]
         in_batch = np.ndim(getattr(self.origins(result)[0], "high", 0)) > 1
         hidden = _COMPUTED if in_batch or not is_eager() else ()
+        if not hidden and "dependence" in paths and _attempt(lambda: result.dependence) is None:
+            hidden = ("dependence",)
         return {name: path for path in paths if (name := path.rpartition(".")[2]) not in hidden}
 
     def origins(self, result: Any) -> tuple[Any, Any]:

@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 
 PACKAGE = Path(__file__).parents[1] / "jaxnp"
-ORDER = """_numerics _inputs _derivatives _leakage _printing _summary tuning kernels _bandwidth
-rkhs density regression sparse classification decomposition resampling multitest theory datasets
-plot sklearn"""
+ORDER = """_numerics _inputs _derivatives _leakage _printing _summary tuning _search kernels
+_bandwidth rkhs density regression sparse classification decomposition resampling multitest
+theory datasets plot sklearn"""
 
 
 def imported_parts(path):

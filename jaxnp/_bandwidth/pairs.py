@@ -38,6 +38,11 @@ class Pairs(Record):
     def weight(self) -> Float[Array, " s"]:
         """The weight of each scored row."""
 
+    @property
+    def member(self) -> Float[Array, " s"]:
+        """The weight of a typical member of each scored row."""
+        return self.rows.member
+
     @abc.abstractmethod
     def __call__(self, score: Score, radius: Float[Array, " d"]) -> Any:
         """The scores, given that rows further apart than `radius` hardly interact."""
@@ -51,7 +56,7 @@ class Pairs(Record):
         return self
 
     def mean(self, values: Float[Array, "... s"]) -> Float[Array, "..."]:
-        return (values * self.weight).sum(-1) / self.weight.sum()
+        return (jnp.where(self.weight > 0, values, 0) * self.weight).sum(-1) / self.weight.sum()
 
 
 class AllPairs(Pairs):
@@ -62,6 +67,10 @@ class AllPairs(Pairs):
     @property
     def weight(self) -> Float[Array, " s"]:
         return jnp.where(self.scored < 0, 0, self.rows.weight[self.scored])
+
+    @property
+    def member(self) -> Float[Array, " s"]:
+        return self.rows.member[self.scored]
 
     def __call__(self, score: Score, radius: Float[Array, " d"]) -> Any:
         rows, source = self.rows, Source(self.rows.x, self.rows.weight, list(self.rows.y))

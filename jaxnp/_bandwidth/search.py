@@ -1,19 +1,21 @@
-"""The bandwidth that minimises a leave-one-out loss: a scan for the basin, then a descent."""
+"""The bandwidth that minimises a leave-out score."""
 
 import abc
+import dataclasses
 import math
 
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Float
 
 from jaxnp._bandwidth.grids import mixed_trials
-from jaxnp._bandwidth.isolation import without_isolated
 from jaxnp._bandwidth.pairs import AllPairs, Pairs
 from jaxnp._bandwidth.summary import Summary
-from jaxnp._numerics.blocks import block_size, map_blocks
-from jaxnp._numerics.descent import Method, Minimum, minimise, near_an_end
+from jaxnp._inputs import Sample
+from jaxnp._numerics.blocks import block_size
+from jaxnp._numerics.descent import Method
 from jaxnp._numerics.staging import Record
+from jaxnp._search import Box, Grid, best_of, neighbours, scan, search
 from jaxnp.kernels._product import (
     Kernels,
     all_gaussian,
@@ -43,6 +45,10 @@ class Rule(Record):
         """The rule for data divided by `unit`."""
         return self
 
+    def prepared(self, sample: Sample) -> Sample:
+        """The rows that the rule looks at, unless a long column is reduced instead."""
+        return sample
+
     @property
     def blur(self) -> float:
         """About how much wider than the bandwidth the kernels are that the rule sums."""
@@ -58,13 +64,10 @@ class CrossValidation(Rule):
     """A rule that minimises the mean of a loss over rows, each left out in turn."""
 
     @abc.abstractmethod
-    def losses(
+    def score(
         self, pairs: Pairs, summary: Summary, h: Float[Array, " d"], radius: Float[Array, " d"]
-    ) -> tuple[Float[Array, " s"], Float[Array, " s"] | None]:
-        """Each row's loss, and its company, which is below 1 if it is far from the other rows.
-
-        A loss that such rows cannot dominate gives None for the company.
-        """
+    ) -> Float[Array, ""]:
+        """The criterion, given that rows further apart than `radius` hardly interact."""
 
     @abc.abstractmethod
     def limits(self, summary: Summary) -> tuple[Float[Array, " d"], Float[Array, " d"]]:
@@ -111,24 +114,32 @@ class CrossValidation(Rule):
         n_grid = (64 if n <= 256 and not mixed else 20) if d == 1 else 8
         size, narrow = n_grid if smooth else 96, self.columns_may_not_matter
         grid = mixed_trials(self.kernels, self.trial_shares, summary, low, high, size, narrow)
-        grid = lax.stop_gradient(factor * grid)
-        low, high = jnp.log(low * factor), jnp.log(high * factor)
+        grid = jnp.log(lax.stop_gradient(factor * grid))[::-1]
+        limits = jnp.log(low * factor), jnp.log(high * factor)
 
         pairs = self._thinned(pairs)
-        best, kept = self._scan(*lax.stop_gradient((self, pairs, summary)), grid)
-        start = jnp.log(grid[best])
+        scores = self._scan(pairs, summary, grid)
+        best = best_of(scores)
         if not smooth:
-            below, above = (except_categories(self.kernels, start, end) for end in (low, high))
+            below, above = (except_categories(self.kernels, grid[best], end) for end in limits)
         elif d == 1 and not mixed:
-            below, above = (jnp.log(grid[jnp.clip(best + k, 0, len(grid) - 1)]) for k in (-1, 1))
-            below = jnp.where(best <= 1, low, below)
-            above = jnp.where(best >= len(grid) - 2, high, above)
+            below, above = neighbours(grid, best)
+            below = jnp.where(best >= len(grid) - 2, limits[0], below)
+            above = jnp.where(best <= 1, limits[1], above)
         else:
-            below, above = low, high
-        found = self._descend(pairs, summary, kept, start, below, above)
-        at_bound = near_an_end(found.point, low, high).any()
-        gap = found.gap if smooth or mixed else jnp.zeros_like(found.gap)
-        return TuneResult(jnp.exp(found.point), found.value, found.converged, at_bound, gap)
+            below, above = limits
+        found = self._descend(pairs, summary, grid, scores, (below, above), limits)
+        return dataclasses.replace(found, optimality_gap=found.optimality_gap * (smooth or mixed))
+
+    def _descend(
+        self, pairs: Pairs, summary: Summary, grid: Grid, scores: Array, box: Box, limits: Box
+    ) -> TuneResult:
+        """The bandwidths downhill of the best of some logs."""
+        widest = lax.stop_gradient(jnp.minimum(box[1], grid[best_of(scores)] + 1))
+        objective = _Score(self, pairs.refined(), summary, self.reach * jnp.exp(widest))
+        method = Method(forward=len(widest) == 1)
+        found = search(objective, grid, scores, method=method, box=box, limits=limits)
+        return dataclasses.replace(found, params=jnp.exp(found.params))
 
     def _with_categories(self, summary: Summary, low: Array, high: Array) -> tuple[Array, Array]:
         """The range to search, with that of its smoothing for each categorical column."""
@@ -141,57 +152,31 @@ class CrossValidation(Rule):
         # The order of a category's codes must not decide which rows are scored.
         return pairs.thinned(_DESCENT_PAIRS, min(continuous(self.kernels), default=None))
 
-    def _descend(
-        self, pairs: Pairs, summary: Summary, kept: Array, start: Array, below: Array, above: Array
-    ) -> Minimum:
-        """The minimum downhill of `start`. It and its limits are logs."""
-        radius = self.reach * jnp.exp(lax.stop_gradient(jnp.minimum(above, start + 1)))
-        objective = _MeanLoss(self, pairs.refined(), summary, kept, radius)
-        return minimise(Method(forward=len(start) == 1), objective, start, below, above)
-
-    @staticmethod
     def _scan(
-        rule: "CrossValidation", pairs: Pairs, summary: Summary, grid: Float[Array, "g d"]
-    ) -> tuple[Array, Bool[Array, " s"]]:
-        """The best point of the grid, and which rows should count."""
-        weight = pairs.weight / pairs.weight.sum()
-
-        def at(h: Array) -> tuple[Array, Array | None]:
-            loss, company = rule.losses(pairs, summary, h, rule.reach * h)
-            return jnp.where(weight > 0, loss * weight, 0), company
-
-        if isinstance(pairs, AllPairs):
-            losses, company = map_blocks(at, grid, block_size(len(weight) ** 2))
-        else:
-            losses, company = lax.map(at, grid)
-        if categorical(rule.kernels) and (count := len(rule.trial_shares)) > 1:
+        self, pairs: Pairs, summary: Summary, grid: Float[Array, "g d"]
+    ) -> Float[Array, " g"]:
+        """The scores, adjusted so that the least is the one to descend from."""
+        batch = block_size(len(pairs.weight) ** 2) if isinstance(pairs, AllPairs) else 1
+        scores = scan(_Score(self, pairs, summary, None), grid, batch)
+        scores = jnp.where(jnp.isnan(scores), jnp.inf, scores)
+        if categorical(self.kernels) and (count := len(self.trial_shares)) > 1:
             # The score is flat in the log of a small smoothing, so a descent that starts there
             # seldom climbs back. It starts there only for a gain that chance would not give.
-            steps = (count - 1 - jnp.arange(len(grid)) // (len(grid) // count))[:, None]
-            losses = losses * (1 + _HANDICAP * steps / summary.size[0])
-        if company is None:
-            return rule._argmin(losses.sum(1)), weight > 0
-        # Rare levels are not outliers: that they ask for more smoothing is no reason to drop them.
-        grid = except_categories(rule.kernels, grid, 1)
-        best, kept = without_isolated(rule._argmin, losses, company, weight, grid, summary.size[0])
-        return best, kept & (weight > 0)
-
-    def _argmin(self, scores: Float[Array, " g"]) -> Array:
-        """The best score's place; of equals, the smoothest."""
-        scores = jnp.where(jnp.isnan(scores), jnp.inf, scores)
+            steps = jnp.arange(len(grid)) // (len(grid) // count)
+            scores *= 1 + _HANDICAP * steps / lax.stop_gradient(summary.size[0])
         if self.unbounded_on_ties:
-            past_slide = jnp.cumsum(jnp.diff(scores, prepend=scores[0]) < 0) > 0
+            past_slide = jnp.cumsum(jnp.diff(scores[::-1], prepend=scores[-1]) < 0)[::-1] > 0
             scores = jnp.where(past_slide | ~past_slide.any(), scores, jnp.inf)
-        return len(scores) - 1 - jnp.argmin(scores[::-1])
+        return scores
 
 
-class _MeanLoss(Record):
+class _Score(Record):
     rule: CrossValidation
     pairs: Pairs
     summary: Summary
-    kept: Bool[Array, " s"]
-    radius: Float[Array, " d"]
+    radius: Float[Array, " d"] | None  # None follows the bandwidth
 
     def __call__(self, log_h: Float[Array, " d"]) -> Float[Array, ""]:
-        loss, _ = self.rule.losses(self.pairs, self.summary, jnp.exp(log_h), self.radius)
-        return self.pairs.mean(jnp.where(self.kept, loss, 0)) / self.pairs.mean(self.kept * 1.0)
+        h = jnp.exp(log_h)
+        radius = self.rule.reach * h if self.radius is None else self.radius
+        return self.rule.score(self.pairs, self.summary, h, radius)

@@ -62,7 +62,7 @@ def _scaled(rule: Rule, sample: Sample, reduce: bool) -> _Scaled:
     low, high = except_categories(rule.kernels, low, 0), except_categories(rule.kernels, high, 1)
     x_unit, y_unit = _size(low, high), _size(*extremes(sample.y, sample.weights)).max(initial=0)
     reduced = reduction.reduce(sample, low[0], high[0], x_unit[0], y_unit) if reduce else None
-    rows = reduced.rows if reduced else Rows.of(sample, x_unit[:, None], y_unit)
+    rows = reduced.rows if reduced else Rows.of(rule.prepared(sample), x_unit[:, None], y_unit)
     return _Scaled(low, high, x_unit, rows, reduced)
 
 
@@ -79,8 +79,7 @@ def _choose(rule: Rule, sample: Sample, exact: bool, scaled: _Scaled | None) -> 
     width = rule.blur * (result.params / gaussian_equivalent(rule.kernels))[0]
     unresolved = valid & (~reduced.resolves(width, result.value) if reduced else False)
     h = result.params * x_unit * jnp.where(valid, 1, jnp.nan)
-    gap = lax.stop_gradient(result.optimality_gap / jnp.abs(result.value))
-    gap = jnp.where(result.optimality_gap == 0, 0, gap)
+    gap = lax.stop_gradient(result.optimality_gap)
     result = TuneResult(h, result.value, result.converged & valid, result.at_bound & valid, gap)
     return _Choice(result, constant, unresolved)
 

@@ -53,12 +53,6 @@ def minimise(
     return differentiable(method, objective, found, low, high)
 
 
-def around(grid: Float[Array, "g p"], best: Int[Array, ""]) -> tuple[Vector, Vector, Vector]:
-    """A point of a grid as a start, and its neighbours as the lower and the upper bound."""
-    one, start, other = (grid[jnp.clip(best + k, 0, len(grid) - 1)] for k in (-1, 0, 1))
-    return start, jnp.minimum(one, other), jnp.maximum(one, other)
-
-
 def descend(
     method: Method, objective: Objective, start: Vector, low: Vector, high: Vector
 ) -> Minimum:
@@ -238,8 +232,3 @@ def _first_order(
     zero = jnp.zeros((), start.dtype)
     carry = Minimum(start, zero, zero, jnp.asarray(False)), start, optimizer.init(start), zero, 0
     return lax.while_loop(unfinished, iterate, carry)[0]
-
-
-def near_an_end(logs: Array, low: Array, high: Array) -> Bool[Array, " p"]:
-    """Which coordinates of a search on the log scale ended at a bound."""
-    return (logs < low + 1e-4) | (logs > high - 1e-4)

@@ -15,13 +15,28 @@ def spread_rows(live: Bool[Array, " n"], size: int) -> tuple[Int[Array, " m"], B
     if n <= size:
         return jnp.arange(n), live
     counts = jnp.cumsum(live)
-    total, ends = jnp.maximum(counts[-1], size), jnp.arange(size + 1)
+    places = _spread_places(jnp.maximum(counts[-1], size), size)
+    used = places < counts[-1]
+    return jnp.searchsorted(counts, jnp.where(used, places, 0), side="right"), used
+
+
+def probe(
+    values: Float[Array, "c n"], weights: Float[Array, " n"] | None, size: int
+) -> tuple[Float[Array, "c m"], Bool[Array, " m"]]:
+    """The values at `spread_rows`, which without weights needs no pass over them all."""
+    n = values.shape[1]
+    if weights is None and n > size:
+        return values[:, _spread_places(n, size)], jnp.ones(size, bool)
+    rows, used = spread_rows(jnp.ones(n, bool) if weights is None else weights > 0, size)
+    return values if n <= size else values[:, rows], used
+
+
+def _spread_places(total: Int[Array, ""] | int, size: int) -> Int[Array, " size"]:
+    ends = jnp.arange(size + 1)
     ends = ends * (total // size) + ends * (total % size) // size
     # A regular stride could fall in step with a pattern in the rows.
     jitter = np.random.default_rng(0).integers(2**30, size=size, dtype=np.int32)
-    places = ends[:-1] + jitter % jnp.diff(ends)
-    used = places < counts[-1]
-    return jnp.searchsorted(counts, jnp.where(used, places, 0), side="right"), used
+    return ends[:-1] + jitter % jnp.diff(ends)
 
 
 def rough_middle(columns: Float[Array, "d n"]) -> Float[Array, " d"]:

@@ -73,3 +73,13 @@ def _(contribute: Contribution, n_cells: int, primals: Any, tangents: Any) -> tu
     table = scatter_sum(contribute, n_cells, *primals)
     _, change, cells = jax.jvp(lambda *a: contribute(*a)[::-1], primals, tangents, has_aux=True)
     return table, _add(jnp.zeros_like(table), cells, change)
+
+
+def sum_by_cell(
+    values: Float[Array, "c n"], cells: Int[Array, " n"], n_cells: int
+) -> Float[Array, "c n_cells"]:
+    return scatter_sum(_as_given, n_cells, (cells, values), ()).T
+
+
+def _as_given(rows: tuple[Array, Array], _: Any) -> tuple[Array, Array]:
+    return rows[0], rows[1].T

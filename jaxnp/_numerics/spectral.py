@@ -44,5 +44,13 @@ class RidgeSpectrum(NamedTuple):
         residuals = self.y - self.components @ (gains[:, None] * self.loadings)
         return safe.divide(residuals, 1 - leverages[:, None]), leverages
 
+    def likelihood_parts(self, penalty: Float[Array, ""]) -> tuple[Array, Array]:
+        """The least penalised sum of squares, and the log determinant that REML needs."""
+        explained = (self.loadings**2).mean(1) @ (1 / (self.values + penalty))
+        return self.w @ (self.y**2).mean(1) - explained, jnp.log1p(self.values / penalty).sum()
+
+    def df(self, penalty: Float[Array, ""]) -> Float[Array, ""]:
+        return (self.values / (self.values + penalty)).sum() + self.level_shares.sum()
+
     def coef_norm(self, penalty: Float[Array, ""]) -> Float[Array, ""]:
         return safe.norm((self.loadings / (self.values + penalty)[:, None]).ravel(), 0)

@@ -33,6 +33,7 @@ from jaxnp._numerics.information import (
 
 # These weights stand for none and for a constraint, and keep every update smooth.
 _FAINT, _STIFF = 1e-80, 1e80
+UNDETERMINED = 1e40  # the variance of a prediction that rests on the faint weight
 LEAST_PENALTY = 1e-50  # It stands in for 0, and keeps real information above the faint weight.
 # Longer sweeps run in about sqrt(n) stretches side by side.
 _ONE_STRETCH_UP_TO = 512
@@ -69,6 +70,22 @@ def solve(
     left = jax.tree.map(lambda pair: jnp.unstack(pair)[0], both)
     right = jax.tree.map(lambda pair: jnp.flip(jnp.unstack(pair)[1], -1), both)
     return _from_both_sides(left, right, w, y, 1 / penalty, derivatives)
+
+
+def forecasts(
+    x: Float[Array, " n"], w: Float[Array, " n"], y: Float[Array, "k n"], penalty: Array, m: int
+) -> tuple[Float[Array, "k n"], Float[Array, " n"]]:
+    """Each row's prediction from those before it, and that prediction's variance."""
+    gaps = jnp.append(x[1:] - x[:-1], jnp.zeros(1, x.dtype))
+
+    def row_by_row(looseness: Array, *steps: Array) -> Information:
+        return lax.scan(_recording(m, looseness), _nothing(m, len(y), ()), steps)[1]
+
+    if can_fuse():
+        known = jax.tree.map(jnp.transpose, as_one_kernel(row_by_row, 1 / penalty, w, y.T, gaps))
+    else:
+        known = _sweep(m, 1 / penalty, (w, y, gaps))
+    return minimiser(known)[0], first_covariances(known)[0]
 
 
 def _from_both_sides(

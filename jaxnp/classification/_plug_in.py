@@ -6,7 +6,6 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 from jaxtyping import Array, Bool, Float
 
 from jaxnp import _inputs
@@ -16,10 +15,10 @@ from jaxnp._inputs.classes import Classes, indicators
 from jaxnp._inputs.weighting import usable
 from jaxnp._leakage import refuse_copied_rows
 from jaxnp._numerics import safe
-from jaxnp._numerics.descent import Method, around, minimise, near_an_end
 from jaxnp._numerics.picking import spread_rows
 from jaxnp._numerics.staging import Record, compiled
 from jaxnp._printing import summary
+from jaxnp._search import scan, search
 from jaxnp.classification._classifier import Classifier, decision
 from jaxnp.kernels._product import Kernels, KernelSpec, categorical, gaussian_equivalent
 from jaxnp.regression import LocalPolynomial, nadaraya_watson
@@ -96,13 +95,12 @@ def _common_bandwidth(
     fields |= {"converged": valid, "at_bound": valid, "optimality_gap": jnp.zeros(())}
     score = _Score(LocalPolynomial(**fields, method="exact", bandwidth=unit, degree=0))
     grid = jnp.linspace(jnp.log(10), jnp.log(0.02), 12)[:, None]
-    best = lax.map(lax.stop_gradient(score), grid).argmin()
-    found = minimise(Method(forward=True), score, *around(grid, best))
+    found = search(score, grid, scan(score, grid))
     rate = (used.sum() / (data.w > 0).sum()) ** (1 / (len(unit) + 4))
-    return unit * rate * jnp.exp(found.point), {
+    return unit * rate * jnp.exp(found.params), {
         "converged": valid & found.converged,
-        "at_bound": valid & near_an_end(found.point, grid[-1], grid[0]).any(),
-        "optimality_gap": lax.stop_gradient(safe.divide(found.gap, found.value)),
+        "at_bound": valid & found.at_bound,
+        "optimality_gap": found.optimality_gap,
     }
 
 

@@ -89,6 +89,7 @@ class LocalFit(NamedTuple):
     diagonal: Float[Array, " p"]
     shift: Float[Array, ""]
     centre: Float[Array, " d"]
+    mean: Float[Array, " k"]  # the fit of degree 0
 
     @property
     def empty(self) -> Bool[Array, ""]:
@@ -172,7 +173,8 @@ def solve(
     carry = (table, jnp.zeros(diagonal.shape, bool))
     steps = (np.arange(p, dtype=np.uint32), identity, multiples, floor)
     (table, _), _ = lax.scan(eliminate, carry, steps)
-    return LocalFit(table[:, 2 * p :], table[:, p : 2 * p], diagonal, shift, centre)
+    mean = safe.divide(right[0], matrix[0, 0])
+    return LocalFit(table[:, 2 * p :], table[:, p : 2 * p], diagonal, shift, centre, mean)
 
 
 def fit_window(

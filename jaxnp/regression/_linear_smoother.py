@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import equinox as eqx
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxnp._derivatives import Derivative, Partials, partials
 from jaxnp._inputs import AnyArray, Data, Origin, Sample
@@ -16,6 +16,13 @@ from jaxnp._leakage import refuse_copied_rows
 from jaxnp._numerics import safe
 from jaxnp._numerics.staging import compiled
 from jaxnp._numerics.sums.exact import dot
+from jaxnp._summary import Summary
+from jaxnp.regression._bounds import within
+from jaxnp.regression._dependence import Dependence, cluster_terms, dependence_of
+from jaxnp.regression._report import describe, summarise
+
+REPORTED = "df", "dependence"
+"""What every smoother prints, after its own smoothing."""
 
 Reduce = Callable[
     [Float[Array, "o r"], Float[Array, "c r"], Int[Array, " r"], Float[Array, "o k"]], Any
@@ -35,6 +42,8 @@ class LinearSmoother(eqx.Module):
     data: eqx.AbstractVar[Sample]
     origin: eqx.AbstractVar[Origin]
     y_origin: eqx.AbstractVar[Origin]
+    # The range of a bounded response, which holds the values of a fit with "auto" smoothing.
+    _bounds: Float[Array, "2 k"] | None = eqx.field(default=None, kw_only=True, repr=False)
 
     def __call__(self, points: Data, derivative: Derivative = 0) -> Float[Array, "..."]:
         """The fit, or a derivative of it, at `points`.
@@ -45,9 +54,17 @@ class LinearSmoother(eqx.Module):
         queries, shape = self.origin.centre(points)
         return _evaluate(self, queries, self._partials(derivative), shape)
 
+    def predict(self, points: Data) -> Float[Array, "..."]:
+        """The fit at `points`, as when it is called."""
+        return self(points)
+
     def fitted(self) -> Float[Array, " n *k"]:
         """The fit at each row of the data, including those of weight 0."""
         return _evaluate(self, self.data.x, self._partials(0), (self.data.size,))
+
+    def residuals(self) -> Float[Array, " n *k"]:
+        """Each y minus the fit at its row."""
+        return _residuals(self)
 
     def loo_residuals(self) -> Float[Array, " n *k"]:
         """Each y minus its prediction from the other rows; NaN if none of them is in reach."""
@@ -67,6 +84,30 @@ class LinearSmoother(eqx.Module):
         """The effective degrees of freedom: the trace of the smoother matrix at the data."""
         return _df(self)
 
+    @property
+    def clusters(self) -> Int[Array, " n"] | None:
+        """The number of each row's cluster, if they were given."""
+        return self.data.clusters
+
+    @property
+    def autocorrelation(self) -> Float[Array, ""]:
+        """That of the AR(1) noise which the fit allows for along x; 0 if there is none."""
+        return dependence_of(self.data).autocorrelation
+
+    @property
+    def serial(self) -> Bool[Array, ""]:
+        """Whether the rows are taken as a time series."""
+        return (self.autocorrelation > 0) | (self.data.serial is True)
+
+    @property
+    def dependence(self) -> str | None:
+        """What the errors and bands allow for, in words; None for independent rows."""
+        return describe(self.data)
+
+    def summary(self, points: Data = None) -> Summary:
+        """The fit and its standard error at `points`, or else at rows spread across the data."""
+        return summarise(self, points)
+
     def smoother_matrix(self, points: Data, derivative: Derivative = 0) -> Float[Array, "... n"]:
         """The weights l_i(x), a row for each point: `smoother_matrix(points) @ y` is the fit."""
         queries, shape = self.origin.centre(points)
@@ -75,10 +116,21 @@ class LinearSmoother(eqx.Module):
     def standard_error(self, points: Data, derivative: Derivative = 0) -> Float[Array, "..."]:
         """The sandwich estimate: the root of the sum of (l_i(x) r_i)^2.
 
-        The r_i are leave-one-out residuals, so the noise may differ from row to row.
+        The r_i are leave-one-out residuals, so the noise may differ from row to row. With
+        clusters, the terms of each are added first. Serial correlation multiplies the result.
         """
         queries, shape = self.origin.centre(points)
-        return _standard_error(self, queries, self._partials(derivative), shape)
+        return _standard_error(
+            self, dependence_of(self.data), queries, self._partials(derivative), shape
+        )
+
+    def _with_errors(self, queries: Float[AnyArray, "d m"]) -> tuple[Array, Array]:
+        """The fit and its standard error, with a column for each response."""
+        wanted, shape = self._partials(0), (queries.shape[1],)
+        errors = _standard_error(self, dependence_of(self.data), queries, wanted, shape)
+        return _evaluate(self, queries, wanted, shape).reshape(*shape, -1), errors.reshape(
+            *shape, -1
+        )
 
     def _partials(self, derivative: Derivative) -> Partials:
         return partials(derivative, self.data.dimension)
@@ -110,18 +162,27 @@ class LinearSmoother(eqx.Module):
         """
 
     @abc.abstractmethod
-    def _debiased(self, order: int) -> Self:
+    def _debiased(self, derivative: int) -> Self:
         """A fit whose derivative of this order has a bias that is small beside its noise."""
+
+    def _rough_df(self) -> Float[Array, ""]:
+        """About `df`, for one continuous column, without a fit at every row."""
+        return self.df
 
     def _with_responses(self, y: Float[Array, "k n"], origin: Origin | None = None) -> Self:
         """The same smoothing of other responses, measured from `origin` or else from 0."""
         origin = origin or Origin(jnp.zeros(len(y)), jnp.zeros(len(y)), (None,) * len(y), None)
-        return dataclasses.replace(self, data=dataclasses.replace(self.data, y=y), y_origin=origin)
+        data = dataclasses.replace(self.data, y=y)
+        return dataclasses.replace(self, data=data, y_origin=origin, _bounds=None)
 
     @property
     def _is_joint(self) -> bool:
         """Whether a linear part should be fitted jointly with this, by penalised least squares."""
         return False
+
+    def _bounded(self, queries: Float[AnyArray, "d m"], wanted: Partials) -> Float[Array, "m o k"]:
+        values = self._values(queries, wanted)
+        return values if wanted.total or self._bounds is None else within(values, self._bounds)
 
     def _in_user_units(self, values: Float[Array, "m o k"], wanted: Partials) -> Array:
         return values if wanted.total else self.y_origin.restore(values)
@@ -158,7 +219,14 @@ class LinearSmoother(eqx.Module):
 def _evaluate(
     fit: LinearSmoother, queries: AnyArray, wanted: Partials, shape: tuple[int, ...]
 ) -> Array:
-    return fit._shaped(fit._in_user_units(fit._values(queries, wanted), wanted), wanted, shape)
+    return fit._shaped(fit._in_user_units(fit._bounded(queries, wanted), wanted), wanted, shape)
+
+
+@compiled()
+def _residuals(fit: LinearSmoother) -> Array:
+    wanted = fit._partials(0)
+    residuals = fit.data.y.T[:, None] - fit._bounded(fit.data.x, wanted)
+    return fit._shaped(residuals, wanted, (fit.data.size,))
 
 
 @compiled()
@@ -189,7 +257,20 @@ def _smoother_matrix(
 
 @compiled("wanted", "shape")
 def _standard_error(
-    fit: LinearSmoother, queries: AnyArray, wanted: Partials, shape: tuple[int, ...]
+    fit: LinearSmoother,
+    dependence: Dependence,
+    queries: AnyArray,
+    wanted: Partials,
+    shape: tuple[int, ...],
 ) -> Array:
-    variances, unit = fit._variances(fit._errors()[1] ** 2, queries, wanted)
-    return fit._shaped(safe.sqrt(variances) * unit[:, None], wanted, shape)
+    (w, errors), clusters = fit._errors(), dependence.clusters
+    if clusters is None:
+        variances, unit = fit._variances(errors**2, queries, wanted)
+    else:
+
+        def variance(influence: Array, *_: Array) -> Float[Array, "o k"]:
+            weights = jnp.where(w > 0, influence * w, 0)
+            return (cluster_terms(weights, errors, clusters)[0] ** 2).sum(-1)
+
+        variances, unit = fit._over_influence(variance, (), queries, wanted)
+    return fit._shaped(safe.sqrt(variances * dependence.inflation) * unit[:, None], wanted, shape)

@@ -1,23 +1,31 @@
-"""Leave-one-out cross-validation of a local polynomial's bandwidth."""
+"""Leave-out scores for a local polynomial's bandwidth."""
+
+import dataclasses
+from typing import Self
 
 import equinox as eqx
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from jaxnp._bandwidth.isolation import count_neighbours
 from jaxnp._bandwidth.pairs import NearbyPairs, Pairs
 from jaxnp._bandwidth.rows import Rows
 from jaxnp._bandwidth.search import CrossValidation
 from jaxnp._bandwidth.summary import Summary
+from jaxnp._inputs import Sample
+from jaxnp._numerics import safe
 from jaxnp._numerics.sums.exact import Neighbours
-from jaxnp.kernels._product import all_gaussian, continuous
 from jaxnp.regression._least_squares import Window, fit_window
+from jaxnp.regression._local_routes import widened
+from jaxnp.regression._spacing import Spacing
+from jaxnp.regression._ties import pooled
 
-_WILD = 100.0  # a loss far beyond the range of y, which is scaled to 1
+_NEAR_POLE = 0.95
 
 
 class SquaredError(CrossValidation):
+    """The mean squared error in predicting each row from the others."""
+
     degree: int = eqx.field(static=True)
 
     @property
@@ -28,31 +36,74 @@ class SquaredError(CrossValidation):
         # At a third of their step, neighbouring values of rounded data have 1% of the weight.
         return summary.gap / 3, 10 * summary.extent
 
-    def losses(
+    def score(
         self, pairs: Pairs, summary: Summary, h: Float[Array, " d"], radius: Float[Array, " d"]
-    ) -> tuple[Float[Array, " s"], Float[Array, " s"]]:
-        rows, d = pairs.rows, len(h)
+    ) -> Float[Array, ""]:
+        rows, origin = pairs.rows, [(0,) * len(h)]
         unit = lax.stop_gradient(jnp.minimum(h, summary.spread))
         window = Window(self.kernels, self.degree, h, unit)
         mean = (rows.y * rows.weight).sum(1) / rows.weight.sum()
-        exponent, factor = window.kernel(list(jnp.zeros(d)))
-        count, smoothing = count_neighbours(rows), tuple(continuous(self.kernels).values())
 
-        def score(row: Rows, near: Neighbours, share: Array) -> tuple[Array, Array]:
-            fit = fit_window(window, near, len(row.y), share)
-            predicted = jnp.where(fit.empty, mean, fit.values(window, [(0,) * d])[0])
-            loss = ((row.y - predicted) ** 2).mean()
+        def of_row(row: Rows, near: Neighbours, share: Array) -> tuple[Array, Array]:
+            fit = fit_window(window, self._seen(near, h), len(row.y), share)
+            predicted = jnp.where(
+                fit.empty, mean, jnp.vstack([fit.values(window, origin), fit.mean])
+            )
+            losses = ((row.y - predicted) ** 2).mean(1)
+            # The leverage's odds. Leaving a member out moves the fit away, and inflates its noise.
+            odds = row.member * fit.own_influence(window)
             if isinstance(pairs, NearbyPairs):
-                # Leaving a member out moves the fit away from it, which inflates its noise.
-                influence = jnp.where(row.noise > 0, fit.own_influence(window), 0)
-                loss = loss + row.noise * (1 + row.member * influence) ** 2
-            neighbours = count(fit.mass / (jnp.exp(exponent) * factor), row)
-            if len(smoothing) == 1 and self.degree and all_gaussian(smoothing):
-                # Only underflow spares such a row a wild extrapolation, and that must not make a
-                # narrow bandwidth look good.
-                loss = jnp.where((fit.inverse[1, 1] == 0) & (neighbours < 1e-3), _WILD, loss)
-            return loss, neighbours
+                losses += row.noise * (1 + jnp.where(row.noise > 0, odds, 0)) ** 2
+            return self._of_row(near.query, losses, odds, fit.empty)
 
-        loss, neighbours = pairs(score, radius)
-        enough = jnp.minimum(len(window.powers) + 1, pairs.mean(neighbours) / 10)
-        return loss, jnp.where(enough > 0, neighbours / enough, 1)
+        return self._total(pairs, *pairs(of_row, radius))
+
+    def _seen(self, near: Neighbours, h: Float[Array, " d"]) -> Neighbours:
+        return near
+
+    def _of_row(self, x: Array, losses: Array, odds: Array, alone: Array) -> tuple[Array, Array]:
+        """A row's loss and its leverage, given the losses of the fit and of the local mean."""
+        return losses[0], jnp.zeros_like(odds)
+
+    def _total(self, pairs: Pairs, losses: Array, leverages: Array) -> Float[Array, ""]:
+        return pairs.mean(losses)
+
+
+class StudentizedError(SquaredError):
+    """The score of "auto": ties are left out together, and windows widen where rows are sparse.
+
+    Each squared error is divided by its variance, so that an extrapolated row cannot outweigh the
+    others. What that takes away is made up from the error of the local mean, or a narrow window
+    could hide an outlier in y. Each degree of freedom then counts `cost` times, as in GCV.
+    """
+
+    spacing: Spacing
+    cost: Float[Array, ""]
+
+    def rescaled(self, unit: Float[Array, " d"]) -> Self:
+        return dataclasses.replace(self, spacing=self.spacing.rescaled(unit))
+
+    def prepared(self, sample: Sample) -> Sample:
+        return pooled(sample)
+
+    def _seen(self, near: Neighbours, h: Float[Array, " d"]) -> Neighbours:
+        return widened(near, self.spacing.widening(self.kernels, h, near.query))
+
+    def _of_row(self, x: Array, losses: Array, odds: Array, alone: Array) -> tuple[Array, Array]:
+        freedom = 1 / (1 + jnp.maximum(odds, 0))
+        crowding = (1 / self.spacing.sparsity(self.kernels, x)).prod() ** 4
+        lesser = jnp.where(losses[0] < losses[1], losses[0], losses[1])
+        loss = freedom * losses[0] + (1 - freedom) * crowding * lesser
+        return loss, jnp.where(alone, 1, 1 - freedom)
+
+    def _total(self, pairs: Pairs, losses: Array, leverages: Array) -> Float[Array, ""]:
+        counts = safe.divide(1.0, pairs.member)
+        share = pairs.mean(leverages * counts) / pairs.mean(counts)
+        # Past the pole the score keeps rising, and a descent can return from there.
+        spent = jnp.minimum(self.cost * share, _NEAR_POLE)
+        beyond = 1 + 1e6 * (self.cost * share - spent)
+        return (
+            pairs.mean(losses)
+            * ((1 - jnp.minimum(share, spent / self.cost)) / (1 - spent)) ** 2
+            * beyond
+        )

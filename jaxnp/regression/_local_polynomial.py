@@ -14,8 +14,10 @@ from jaxnp import _inputs
 from jaxnp._bandwidth.fit import KernelFit, bandwidth_fields, kernel_sample
 from jaxnp._derivatives import Derivative, Partials, partials
 from jaxnp._inputs import AnyArray, Data, Origin
+from jaxnp._inputs.dependence import with_dependence
 from jaxnp._inputs.responses import response
 from jaxnp._inputs.weighting import extremes, usable
+from jaxnp._numerics.picking import probe
 from jaxnp._numerics.sums.exact import Neighbours
 from jaxnp._numerics.sums.queries import where_finite
 from jaxnp._printing import summary
@@ -27,10 +29,15 @@ from jaxnp.kernels._product import (
     gaussian_equivalent,
     takes_negative_values,
 )
+from jaxnp.regression._bounds import response_bounds
+from jaxnp.regression._dependence import dependence_of, df_cost
 from jaxnp.regression._least_squares import LocalFit, Window
-from jaxnp.regression._linear_smoother import LinearSmoother, Reduce
-from jaxnp.regression._local_cv import SquaredError
+from jaxnp.regression._linear_smoother import REPORTED, LinearSmoother, Reduce
+from jaxnp.regression._local_cv import SquaredError, StudentizedError
 from jaxnp.regression._local_routes import Read, map_fits, window_for
+from jaxnp.regression._spacing import Spacing, distinct_values, spacing_of
+
+_DF_PROBE = 1024
 
 
 def local_polynomial(
@@ -38,9 +45,11 @@ def local_polynomial(
     y: Data,
     *,
     degree: int = 1,
-    bandwidth: Data = "cv",
+    bandwidth: Data = "auto",
     kernel: KernelSpec = "gaussian",
     weights: Data = None,
+    clusters: Data = None,
+    serial: bool | str = "auto",
     method: str = "auto",
     mesh: Mesh | None = None,
 ) -> "LocalPolynomial":
@@ -55,11 +64,15 @@ def local_polynomial(
         x: Shape `(n,)` or `(n, d)`. Columns of text, or of a categorical type, are categories.
         y: Shape `(n,)`, or `(n, k)` for k responses that share one bandwidth.
         degree: The total degree of the polynomial. Static.
-        bandwidth: A number, one for each column, or "cv" to minimise `.cv_score()`. The entry of
-            a categorical column is its smoothing.
+        bandwidth: "auto" minimises a leave-out score that withstands ties and isolated rows, and
+            widens the window where rows are sparse. Otherwise a number, one for each column, or
+            "cv" to minimise `.cv_score()`. The entry of a categorical column is its smoothing.
         kernel: A name, a `jaxnp.kernels.Kernel`, or a tuple with one for each column.
             `jaxnp.kernels.Categorical` marks a column of codes.
         weights: One for each row; 0 leaves a row out.
+        clusters: A label for each row. Rows with the same label may be correlated.
+        serial: Whether the noise is correlated in time. "auto" says so for evenly spaced x with
+            clearly autocorrelated noise. Static.
         method: "auto" may bin large data, within 1e-4 of "exact".
         mesh: Devices to share the sums that visit every row, in tuning too. Static.
 
@@ -76,7 +89,15 @@ def local_polynomial(
     method = _inputs.choice(method, "method", ("auto", "exact"))
     if takes_negative_values(kernels):
         raise ValueError("kernel must not take negative values; for less bias, raise the degree.")
-    rules = {"cv": lambda: SquaredError(kernels, degree)}
+    data = with_dependence(data, clusters, serial)
+    safe = isinstance(bandwidth, str) and bandwidth == "auto"
+    spacing = spacing_of(data) if safe else None
+
+    def studentized() -> StudentizedError:
+        assert spacing is not None
+        return StudentizedError(kernels, degree, spacing, df_cost(data, dependence_of(data)))
+
+    rules = {"auto": studentized, "cv": lambda: SquaredError(kernels, degree)}
     fields = bandwidth_fields(bandwidth, rules, data, origin, kernels, method)
     return LocalPolynomial(
         data=data,
@@ -85,6 +106,8 @@ def local_polynomial(
         method=method,
         y_origin=y_origin,
         degree=degree,
+        _spacing=spacing,
+        _bounds=response_bounds(data, y_origin) if safe else None,
         **fields,
     )
 
@@ -93,9 +116,11 @@ def nadaraya_watson(
     x: Data,
     y: Data,
     *,
-    bandwidth: Data = "cv",
+    bandwidth: Data = "auto",
     kernel: KernelSpec = "gaussian",
     weights: Data = None,
+    clusters: Data = None,
+    serial: bool | str = "auto",
     method: str = "auto",
     mesh: Mesh | None = None,
 ) -> "LocalPolynomial":
@@ -111,6 +136,8 @@ def nadaraya_watson(
         bandwidth=bandwidth,
         kernel=kernel,
         weights=weights,
+        clusters=clusters,
+        serial=serial,
         method=method,
         mesh=mesh,
     )
@@ -121,8 +148,13 @@ class LocalPolynomial(KernelFit, LinearSmoother):
 
     y_origin: Origin
     degree: int = eqx.field(static=True)
+    _spacing: Spacing | None = eqx.field(default=None, kw_only=True, repr=False)
 
-    __repr__ = summary("degree", "kernels", "bandwidth", rows="data.x")
+    __repr__ = summary("degree", "kernels", "bandwidth", *REPORTED, rows="data.x")
+
+    def with_bandwidth(self, bandwidth: Data) -> Self:
+        """The estimator on the same data at a given bandwidth, which is the same everywhere."""
+        return dataclasses.replace(super().with_bandwidth(bandwidth), _spacing=None, _bounds=None)
 
     def _partials(self, derivative: Derivative) -> Partials:
         wanted = partials(derivative, self.data.dimension, categorical(self.kernels))
@@ -136,6 +168,9 @@ class LocalPolynomial(KernelFit, LinearSmoother):
     def _values(self, queries: Float[AnyArray, "d m"], wanted: Partials) -> Float[Array, "m o k"]:
         window = self._window
         values = self._map(lambda fit, _: fit.values(window, wanted.orders), queries)
+        if wanted.total and self._spacing:
+            widening = jax.vmap(self._widening, 1)(jnp.asarray(queries))
+            values *= jax.vmap(wanted.per)(widening)[..., None]
         return values * wanted.per(window.unit)[:, None]
 
     def _leave_one_out(self) -> Float[Array, "n k"]:
@@ -162,16 +197,19 @@ class LocalPolynomial(KernelFit, LinearSmoother):
                 influence = jnp.where(near.payload[0] == 0, 0, influence)
             payload = near.payload[1 + len(self.data.y) :]
             values = fit.values(window, wanted.orders)
+            if wanted.total and self._spacing:
+                scale = wanted.per(self._widening(near.query))[:, None]
+                influence, values = influence * scale, values * scale
             results = reduce(influence, payload, near.ids, values)
             return jax.tree.map(lambda leaf: jnp.where(fit.empty, jnp.nan, leaf), results)
 
         fit = self if factors else dataclasses.replace(self, method="exact")
         return fit._map(read, queries, factors=factors), wanted.per(window.unit)
 
-    def _debiased(self, order: int) -> Self:
+    def _debiased(self, derivative: int) -> Self:
         # The leading bias comes from the first power above the degree whose excess over the order
         # is even: for the others, the kernel's symmetry cancels it.
-        degree, h = self.degree + 2 - (self.degree - order) % 2, self.bandwidth
+        degree, h = self.degree + 2 - (self.degree - derivative) % 2, self.bandwidth
         if len(columns := continuous(self.kernels)) == 1:
             # A weak signal gets a window as wide as the data, where no degree removes the bias.
             data = usable(self.data)
@@ -181,6 +219,19 @@ class LocalPolynomial(KernelFit, LinearSmoother):
         # No degree removes the bias of borrowing from other levels, so each level stands alone.
         h = except_categories(self.kernels, h, 0).reshape(h.shape)
         return dataclasses.replace(self, degree=degree, bandwidth=h)
+
+    def _rough_df(self) -> Float[Array, ""]:
+        """A window of width h has about 0.4 / h to a unit of length, and a row at most one."""
+        data = usable(self.data)
+        x, used = probe(data.x, data.weights, _DF_PROBE)
+        x = distinct_values(x[0], used)[0]
+        h = self._h / gaussian_equivalent(self.kernels)
+        h = h * jax.vmap(self._widening)((x[1:, None] + x[:-1, None]) / 2) if self._spacing else h
+        return jnp.minimum(0.4 * jnp.diff(x) / h.ravel(), (data.w > 0).sum() / used.sum()).sum()
+
+    def _widening(self, point: Float[Array, " d"]) -> Float[Array, " d"]:
+        assert self._spacing is not None
+        return self._spacing.widening(self.kernels, self._h, point)
 
     def _fault(self) -> Float[Array, ""]:
         return 0 * self._h.sum()
@@ -192,6 +243,9 @@ class LocalPolynomial(KernelFit, LinearSmoother):
     def _map(self, read: Read, queries: Float[AnyArray, "d m"], **options: Any) -> Any:
         def evaluate(queries: Array) -> Any:
             data = usable(self.data)
-            return map_fits(read, self._window, data, queries, auto=self._auto, **options)
+            widening = jax.vmap(self._widening, 1)(queries) if self._spacing else None
+            return map_fits(
+                read, self._window, data, queries, auto=self._auto, widening=widening, **options
+            )
 
         return where_finite(evaluate, jnp.asarray(queries), self._h)

@@ -38,6 +38,11 @@ def window_for(data: Sample, kernels: Kernels, degree: int, h: Float[Array, " d"
     return Window(kernels, degree, h, except_categories(kernels, unit, 1))
 
 
+def widened(near: Neighbours, widening: Float[Array, " d"]) -> Neighbours:
+    """The neighbours as a window sees them that is so many times wider in each column."""
+    return near._replace(offsets=[v * (1 / widening[j]) for j, v in enumerate(near.offsets)])
+
+
 def map_fits(
     read: Read,
     window: Window,
@@ -47,18 +52,22 @@ def map_fits(
     auto: bool,
     leave_out: bool = False,
     factors: Sequence[Float[Array, " n"]] = (),
+    widening: Float[Array, "m d"] | None = None,
 ) -> Any:
     """`read(fit, neighbours)` for the local fit at each query.
 
     With `leave_out`, query i is fitted without row i. `read` gets neighbours for certain only if
-    there are `factors`, which follow w and w y in the neighbours' payload.
+    there are `factors`, which follow w and w y in the neighbours' payload. With `widening`, each
+    query's neighbours are `widened` by its own.
     """
     (d, n), m, k = data.x.shape, queries.shape[1], len(data.y)
     source = Source(data.x, data.weights, [*data.y, *factors])
-    items = queries.T, jnp.arange(m)
+    items = queries.T, jnp.arange(m), widening
+    is_wider = jnp.zeros(m, bool) if widening is None else (widening > 1).any(1)
 
-    def exactly(item: tuple[Array, Array]) -> Any:
+    def exactly(item: tuple[Array, Array, Array | None]) -> Any:
         near = all_rows(source, item[0])
+        near = near if item[2] is None else widened(near, item[2])
         share = (near.ids != item[1]).astype(data.x.dtype) if leave_out else None
         return read(fit_window(window, near, k, share), near)
 
@@ -81,12 +90,17 @@ def map_fits(
         values, trusted, mass = found[0], found[1] & ~missed, found[2]
     elif auto and degree is not None and not factors and tree.worthwhile(n, m):
         pieces = (-1, 0, 1), degree + 2 * window.degree
-        return tree.over_pieces(from_rows, source, queries, window.h, *pieces, every_row, leave_out)
+        found = tree.over_pieces(
+            from_rows, source, queries, window.h, *pieces, every_row, leave_out
+        )
+        if widening is None:
+            return found
+        return repair_where(is_wider, exactly, items, found, block_size(4 * n))
     else:
         return every_row()
     trusted &= mass > _LEAST_MASS * total_weight(data)
     trusted &= _sees_all_it_should(window, data, queries)
-    wrong = ~trusted & jnp.isfinite(window.h).all()
+    wrong = ~trusted & ~is_wider & jnp.isfinite(window.h).all()
     if d == 1 and n * m >= _PAIRS_WORTH_A_SORT:
         # Beyond this many bandwidths more, even all the rows together could not matter.
         margin = math.sqrt(2 * math.log(n * 1e4 / float(jnp.finfo(window.h.dtype).eps)))
@@ -98,7 +112,7 @@ def map_fits(
         values, wrong = nearest.repair_by_nearest(
             wrong, from_rows, source, queries, values, **options
         )
-    return repair_where(wrong, exactly, items, values, block_size(4 * n))
+    return repair_where(wrong | is_wider, exactly, items, values, block_size(4 * n))
 
 
 def _on_grid(

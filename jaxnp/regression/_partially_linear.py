@@ -8,14 +8,18 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float
+from scipy import special
 
-from jaxnp._derivatives import Derivative
+from jaxnp._derivatives import Derivative, Partials
 from jaxnp._inputs import AnyArray, Data, Origin, Sample
 from jaxnp._inputs.responses import further_columns, regression_sample
 from jaxnp._inputs.weighting import usable
 from jaxnp._numerics import safe
+from jaxnp._numerics.order import argsort
 from jaxnp._numerics.staging import compiled, is_traced
 from jaxnp._printing import summary
+from jaxnp._summary import Summary, coefficient_table, regression_facts, require_values
+from jaxnp.regression._dependence import Dependence, cluster_terms, dependence_of
 from jaxnp.regression._linear_smoother import LinearSmoother
 from jaxnp.regression._spline import smoothing_spline
 
@@ -28,13 +32,15 @@ class PartiallyLinear(eqx.Module):
 
     Attributes:
         coef: One for each covariate; a scalar if they were given with shape `(n,)`.
-        coef_standard_error: Their sandwich errors, so the noise may differ from row to row.
+        coef_standard_error: Their sandwich errors, so the noise may differ from row to row. They
+            follow `clusters` and `serial`.
         curve: The smoother's fit to y less the linear part, at the covariates' central values.
     """
 
     coef: Float[Array, "*q"]
     coef_standard_error: Float[Array, "*q"]
     curve: LinearSmoother
+    _covariance_root: Float[Array, "q q"] = eqx.field(repr=False)
     _covariates: Float[Array, "q n"] = eqx.field(repr=False)
     _origin: Origin = eqx.field(repr=False)
 
@@ -58,6 +64,44 @@ class PartiallyLinear(eqx.Module):
         """The prediction at each row of the data."""
         return _plus_linear(self.curve.fitted(), self.coef, self._covariates, 1)
 
+    def residuals(self) -> Float[Array, " n"]:
+        """Each y minus the prediction at its row."""
+        return self.curve.residuals()
+
+    @property
+    def df(self) -> Float[Array, ""]:
+        """Those of the curve, and one for each coefficient."""
+        return self.curve.df + len(self._covariates)
+
+    @property
+    def dependence(self) -> str | None:
+        """What the errors and bands allow for, in words; None for independent rows."""
+        return self.curve.dependence
+
+    def summary(self) -> Summary:
+        """Each coefficient with its standard error, and a two-sided normal test that it is 0."""
+        require_values(self)
+        coef, error = np.ravel(self.coef), np.ravel(self.coef_standard_error)
+        table = coefficient_table(self._origin, coef) | {"standard_error": error}
+        with np.errstate(divide="ignore", invalid="ignore"):
+            table |= {
+                "z": coef / error,
+                "p_value": 2 * special.ndtr(-np.abs(coef / error, dtype=float)),
+            }
+        data = self.curve.data
+        y = data.y + coef @ np.nan_to_num(self._covariates)
+        facts = regression_facts(y, self.residuals(), data.weights, self.curve.y_origin)
+        facts |= {"smooth in": ", ".join(self.curve.origin.given.names_or("x")), "df": self.df}
+        facts |= {"dependence": self.dependence} if self.dependence else {}
+        return Summary(type(self).__name__, facts, table)
+
+    def _at_zero(self, queries: AnyArray, wanted: Partials) -> tuple[Array, Float[Array, "m o"]]:
+        """What moves `curve` to covariates of 0, and the error that the coefficients give it."""
+        centre = self._origin.restore(jnp.zeros(())) * (wanted.total == 0)
+        known = jnp.where(self.curve.data.w > 0, self._covariates, 0)
+        typical = self.curve._with_responses(known)._values(queries, wanted) + centre
+        return -self.coef.ravel() @ centre, safe.norm(typical @ self._covariance_root, -1)
+
 
 def partially_linear(
     x: Data,
@@ -66,6 +110,8 @@ def partially_linear(
     *,
     smoother: Callable[..., LinearSmoother] = smoothing_spline,
     weights: Data = None,
+    clusters: Data = None,
+    serial: bool | str = "auto",
 ) -> PartiallyLinear:
     """Fit y = f(x) + covariates @ coef + noise, with f smooth.
 
@@ -80,6 +126,7 @@ def partially_linear(
         smoother: Called as `smoother(x, y, weights=weights)`. Set its options with
             `functools.partial`.
         weights: One for each row; 0 leaves a row out.
+        clusters, serial: As in `local_polynomial`. If given, they are passed to the smoother too.
 
     >>> x = np.linspace(0, 1, 60)
     >>> treated = np.arange(60) % 2
@@ -93,8 +140,11 @@ def partially_linear(
         raise ValueError(f"y must have one column, not {len(data.y)}; jax.vmap handles more.")
     z, origin = further_columns(covariates, "covariates", data, coding="reference")
 
+    given = {} if clusters is None else {"clusters": clusters}
+    given |= {} if isinstance(serial, str) and serial == "auto" else {"serial": serial}
+
     def refit(responses: Float[Array, "n ..."]) -> _Estimate:
-        curve = smoother(x, responses, weights=weights)
+        curve = smoother(x, responses, weights=weights, **given)
         if not isinstance(curve, LinearSmoother):
             raise ValueError(f"smoother must return a linear smoother, not {type(curve).__name__}.")
         found = _estimate(curve, data, z, y_origin)
@@ -109,13 +159,14 @@ def partially_linear(
     # Tuned on y alone, the smoother would miss any part of f that a covariate can stand in for.
     found = refit(refit(_pilot_responses(data, z)).partial)
     shape = () if np.ndim(covariates) == len(z) == 1 else (-1,)
-    coef, error = found.coef.reshape(shape), found.error.reshape(shape)
-    return PartiallyLinear(coef, error, found.curve, z, origin)
+    curve = found.curve
+    error, root = _coefficient_errors(curve, found.loadings, dependence_of(curve.data))
+    return PartiallyLinear(found.coef.reshape(shape), error.reshape(shape), curve, root, z, origin)
 
 
 class _Estimate(NamedTuple):
     coef: Float[Array, " q"]
-    error: Float[Array, " q"]
+    loadings: Float[Array, "q n"]  # the weight of each y in each coefficient
     identified: Bool[Array, " q"]
     # The centred y less the linear part, in the pilot's shape so that nothing compiles twice.
     partial: Float[Array, "n q+1"]
@@ -171,9 +222,30 @@ def _estimate(
 
     partial = jnp.where(known, data.y[0] - coef @ jnp.where(known, z, 0), jnp.nan)
     curve = curve._with_responses(partial[None], y_origin)
-    loadings = (inverse @ rough[:-1]) * w
-    error = safe.norm(loadings * curve._errors()[1], 1) / sd
-    return _Estimate(coef, error, identified, jnp.tile(partial[:, None], len(columns)), curve)
+    loadings = (inverse @ rough[:-1]) * w / jnp.where(valid, sd, jnp.nan)[:, None]
+    return _Estimate(coef, loadings, identified, jnp.tile(partial[:, None], len(columns)), curve)
+
+
+@compiled()
+def _coefficient_errors(
+    curve: LinearSmoother, loadings: Float[Array, "q n"], dependence: Dependence
+) -> tuple[Float[Array, " q"], Float[Array, "q q"]]:
+    """The standard errors, and a root of the covariance matrix."""
+    size = lax.stop_gradient(jnp.abs(loadings).max(1, keepdims=True))
+    loadings, errors = loadings / size, curve._errors()[1]
+    if dependence.clusters is None:
+        terms = loadings * errors
+    else:
+        terms = cluster_terms(loadings, errors, dependence.clusters)[0][:, 0]
+    if curve.data.serial:
+        # Serial noise matters as far as a covariate is autocorrelated too.
+        ordered = loadings[:, argsort(jnp.where(curve.data.w > 0, curve.data.x[0], jnp.inf))]
+        own = (ordered[:, 1:] * ordered[:, :-1]).sum(1) / (ordered**2).sum(1)
+        size *= jnp.sqrt(Dependence(None, dependence.autocorrelation * own).inflation)[:, None]
+    lengths = safe.norm(terms, 1)[:, None]
+    directions = safe.divide(terms, lengths)
+    root = jnp.linalg.cholesky(_products(directions, directions) + 1e-5 * jnp.eye(len(terms)))
+    return (size * lengths)[:, 0], size * lengths * root
 
 
 @compiled("sign")

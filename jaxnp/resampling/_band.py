@@ -1,6 +1,7 @@
 """Confidence bands for a fitted curve."""
 
 import math
+from typing import cast
 
 import equinox as eqx
 import jax
@@ -15,28 +16,30 @@ from jaxnp._numerics.blocks import block_size
 from jaxnp._numerics.order import sort
 from jaxnp._numerics.staging import compiled
 from jaxnp._printing import summary
+from jaxnp.classification import KernelClassifier
 from jaxnp.density import ECDF, Grenander, KernelDensity
-from jaxnp.regression import LinearSmoother
-from jaxnp.resampling._band_atoms import find_atoms
+from jaxnp.regression._bounds import within
 from jaxnp.resampling._band_density import density_pivot
 from jaxnp.resampling._band_ecdf import ecdf_pivot
 from jaxnp.resampling._band_grenander import grenander_limits
 from jaxnp.resampling._band_pivot import SKETCH_WIDTH, Pivot
-from jaxnp.resampling._band_smoother import smoother_pivot
+from jaxnp.resampling._band_regression import Regression, regression_spread, where_wanted
+from jaxnp.resampling._band_smoother import Spread
 from jaxnp.resampling._loop import replicate
+from jaxnp.sparse import Ridge
 
 _MOST_VALUES = 2**18
 
-_Fit = LinearSmoother | KernelDensity | ECDF | Grenander
+_Density = KernelDensity | ECDF | Grenander
 
 
 class ConfidenceBand(eqx.Module):
     """What `confidence_band` returns. The arrays are shaped like `fit(points, derivative)`.
 
     Attributes:
-        estimate: The fit itself.
-        center: The fit with its leading bias removed.
-        low, high: The limits, which surround `center`.
+        estimate: The fit itself, kept within the range of a bounded response.
+        center: A fit with less bias.
+        low, high: The limits, which surround `center`, and for a regression `estimate` too.
         critical_value: The normal quantile that gives the level, before it is adjusted at each
             point for the number of rows there. The limits of a `grenander` fit do not use it.
     """
@@ -51,7 +54,7 @@ class ConfidenceBand(eqx.Module):
 
 
 def confidence_band(
-    fit: LinearSmoother | KernelDensity | ECDF | Grenander,
+    fit: Regression | KernelClassifier | KernelDensity | ECDF | Grenander,
     points: Data,
     *,
     key: Key[Array, ""] | int,
@@ -63,12 +66,14 @@ def confidence_band(
     """A band for the true curve, or its derivative, by the Gaussian multiplier bootstrap.
 
     A band around a tuned fit would miss the curve by the fit's bias, so this one surrounds a
-    bias-corrected fit. It assumes independent rows and a smooth curve; the noise may vary.
+    fit with less bias. It assumes a smooth curve. The noise may vary, and the band follows the
+    fit's `clusters` and `serial`. It stays in the range of a 0/1 response, or of counts.
 
     A `grenander` fit gets pointwise intervals only, from a smoothed bootstrap.
 
     Args:
-        fit: A linear smoother, or the result of `kde`, `ecdf` or `grenander`.
+        fit: A linear smoother, or the result of `partially_linear`, `ridge`, `kde`, `ecdf` or
+            `grenander`. For `kernel_classifier`, the band is that of `.predict_proba`.
         points: Where to evaluate the band.
         key: The source of the multipliers.
         confidence_level: The chance of covering the curve.
@@ -83,12 +88,24 @@ def confidence_band(
     >>> (band.high < 0).tolist()  # The fit is -106 at 20 ms, and 2 at 40 ms.
     [True, False]
 
-    Reference: Calonico, Cattaneo and Farrell (2018), On the effect of bias estimation on coverage
-    accuracy in nonparametric inference.
+    Reference: Krivobokova, Kneib and Claeskens (2010), Simultaneous confidence bands for penalized
+    spline estimators.
     """
-    if not isinstance(fit, _Fit):
+    if isinstance(fit, KernelClassifier):
+        options = {"confidence_level": confidence_level, "simultaneous": simultaneous}
+        band = confidence_band(
+            fit.regression,
+            points,
+            key=key,
+            derivative=derivative,
+            n_resamples=n_resamples,
+            **options,
+        )
+        return band if len(fit.regression.data.y) > 1 else _of_both_classes(band, derivative == 0)
+    if not isinstance(fit, Regression | _Density):
         raise ValueError(
-            f"fit must be a smoother, a kde, an ecdf or a grenander fit, not {type(fit).__name__}."
+            "fit must be a smoother, or the result of partially_linear, ridge, kernel_classifier, "
+            f"kde, ecdf or grenander, not {type(fit).__name__}."
         )
     level = _inputs.confidence_level(confidence_level)
     n_resamples = _inputs.count(n_resamples, "n_resamples", 2)
@@ -106,21 +123,53 @@ def confidence_band(
                 "simultaneous=False and derivative=0. For a simultaneous band or a derivative, "
                 "use kde(x, bounds=(0, None))."
             )
-    else:
+    elif isinstance(fit, KernelDensity):
         wanted, (where, shape) = fit._partials(derivative), fit.origin.centre(points)
         estimate = fit(points, derivative)
-        if isinstance(fit, LinearSmoother):
-            where = where, find_atoms(fit.data)
+    else:
+        wanted, where, shape = where_wanted(fit, points, derivative)
+        estimate = fit(points) if isinstance(fit, Ridge) else fit(points, derivative)
     if not 0 < math.prod(shape) * len(wanted.orders) <= _MOST_VALUES:
         raise ValueError(f"points must give between 1 and {_MOST_VALUES:,} values; use a grid.")
     n_resamples = n_resamples if simultaneous or isinstance(fit, Grenander) else 0
     key = _inputs.random_key(key)
-    return ConfidenceBand(estimate, *_band(fit, where, key, level, wanted, shape, n_resamples))
+    if isinstance(fit, _Density):
+        return ConfidenceBand(estimate, *_band(fit, where, key, level, wanted, shape, n_resamples))
+    spread, bounds = regression_spread(fit, cast(AnyArray, where), wanted)
+    return ConfidenceBand(*_regression_band(estimate, spread, bounds, key, level, n_resamples))
+
+
+def _of_both_classes(band: ConfidenceBand, total: float) -> ConfidenceBand:
+    """From that of the second of two probabilities, or of their derivatives."""
+    second = band.estimate, band.center, band.low, band.high
+    first = band.estimate, band.center, band.high, band.low
+    curves = [jnp.stack([total - a, b], -1) for a, b in zip(first, second, strict=True)]
+    return ConfidenceBand(*curves, critical_value=jnp.tile(band.critical_value, 2))
+
+
+@compiled("n_resamples")
+def _regression_band(
+    estimate: Array,
+    spread: Spread,
+    bounds: Float[Array, "2 k"] | None,
+    key: Key[Array, ""],
+    level: Float[AnyArray, ""],
+    n_resamples: int,
+) -> tuple[Array, ...]:
+    pivot, fitted = spread.pivot(), estimate.reshape(spread.center.shape)
+    z = _critical_values(pivot, key, level, n_resamples)
+    low, high = pivot.limits(z)
+    missing = jnp.isnan(fitted)
+    known = jnp.where(missing, spread.center, fitted)
+    curves = known, spread.center, jnp.minimum(low, known), jnp.maximum(high, known)
+    curves = (curve if bounds is None else within(curve, bounds) for curve in curves)
+    shaped = (jnp.where(missing, jnp.nan, curve).reshape(estimate.shape) for curve in curves)
+    return *shaped, z.squeeze()
 
 
 @compiled("wanted", "shape", "n_resamples")
 def _band(
-    fit: _Fit,
+    fit: _Density,
     where: AnyArray | tuple[AnyArray, AnyArray],
     key: Key[Array, ""],
     level: Float[AnyArray, ""],
@@ -128,31 +177,29 @@ def _band(
     shape: tuple[int, ...],
     n_resamples: int,
 ) -> tuple[Array, ...]:
-    z = -special.ndtri((1 - level) / 2)
     if isinstance(fit, Grenander):
         curves = grenander_limits(fit, jnp.asarray(where), key, level, n_resamples)
-        return *(curve.reshape(shape) for curve in curves), z
+        return *(curve.reshape(shape) for curve in curves), _pointwise(level)
     if isinstance(fit, ECDF):
         pivot = ecdf_pivot(fit, jnp.ravel(where[0]), jnp.asarray(where[1]))
-    elif isinstance(fit, KernelDensity):
-        pivot = density_pivot(fit, jnp.asarray(where), wanted)
     else:
-        pivot = smoother_pivot(fit, jnp.asarray(where[0]), jnp.asarray(where[1]), wanted)
-    k = pivot.center.shape[-1]
-    responses = (k,) if k > 1 else ()
-    z = jnp.full(k, z)
-    if n_resamples:
-        z = jnp.maximum(z, _simultaneous(pivot, key, level, n_resamples))
+        pivot = density_pivot(fit, jnp.asarray(where), wanted)
+    z = _critical_values(pivot, key, level, n_resamples)
     curves = pivot.center, *pivot.limits(z)
-    shaped = (curve.reshape(shape + wanted.shape + responses) for curve in curves)
-    return *shaped, z.reshape(responses)
+    return *(curve.reshape(shape + wanted.shape) for curve in curves), z.squeeze()
 
 
-def _simultaneous(
+def _pointwise(level: AnyArray) -> Float[Array, ""]:
+    return -special.ndtri((1 - level) / 2)
+
+
+def _critical_values(
     pivot: Pivot, key: Array, level: AnyArray, n_resamples: int
 ) -> Float[Array, " k"]:
-    """The quantile of the largest studentized error."""
+    """The quantile of the largest studentized error; without resamples, of any one."""
+    if not n_resamples:
+        return jnp.full(pivot.center.shape[-1], _pointwise(level))
     batch = block_size(pivot.center.size + SKETCH_WIDTH)
     largest = replicate(lambda key: jnp.abs(pivot.draw(key)).max((0, 1)), key, n_resamples, batch)
     rank = jnp.clip(jnp.ceil(level * (n_resamples + 1)).astype(int), 1, n_resamples)
-    return jax.vmap(sort)(largest.T)[:, rank - 1] + 0 * level
+    return jnp.maximum(jax.vmap(sort)(largest.T)[:, rank - 1], _pointwise(level))

@@ -1,4 +1,4 @@
-"""The band of a linear smoother."""
+"""The band of any linear smoother, from the weights and the residuals of its reference."""
 
 from typing import NamedTuple
 
@@ -6,113 +6,144 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxnp._derivatives import Partials
-from jaxnp._inputs.weighting import usable
+from jaxnp._inputs import Sample
 from jaxnp._numerics import safe
 from jaxnp._numerics.sums.exact import dot
-from jaxnp.regression import LinearSmoother
-from jaxnp.resampling._band_atoms import events
+from jaxnp.regression._dependence import Dependence, by_cluster, cluster_terms
 from jaxnp.resampling._band_pivot import Pivot, multiplier_draw, sketch, student
+from jaxnp.resampling._band_reference import Reference
 
-_FAINT = 1e-7  # the squared influence, beside the largest, at which rows leave the wide window
-_LEAST_DF = 3
-_FEW_FOR_SKEW = 10  # Among so few rows, one that is extrapolated would pass for a long tail.
-
-
-class _Point(NamedTuple):
-    center: Float[Array, "o k"]
-    variance: Float[Array, "o k"]
-    lean: Float[Array, "o k"]  # the third cumulant over the variance
-    own_lean: Float[Array, "o k"]  # the same, from this window's residuals alone
-    df: Float[Array, " o"]
-    on_atom: Float[Array, "o k a"]  # the share of the window's rows that sit on each atom
-    pull: Float[Array, "o sides"]  # how far a unit rise in one y moves the fit down, and up
-    sketch: Float[Array, "o k width"]
+_FAINT = 1e-2  # the squared influence, beside the largest, at which rows leave the wide window
+_BORROWED_DF = 5  # what the wide window's variance is worth beside a point's own residuals
+_SKEW = 0.15  # of z^2 times the lean. Wilson's half would trust a noisy third moment too far.
 
 
-def smoother_pivot(
-    fit: LinearSmoother, queries: Float[Array, "d m"], atoms: Float[Array, "k a"], wanted: Partials
-) -> Pivot:
-    """Studentize the bias-corrected fit by its own sandwich error.
+class Spread(NamedTuple):
+    """The reference at each point, and what is known of its error, all in the units of y."""
 
-    That error rests on few residuals where the weights l_i are concentrated, so each point gets a t
-    quantile with 1 + (sum l^2)^2 / sum l^4 degrees of freedom. Leave-one-out residuals are already
-    large in a sparse window: without the 1, the band there is several times wider than it need be.
+    center: Float[Array, "m o k"]
+    error: Float[Array, "m o k"]
+    df: Float[Array, "m o k"]  # of that standard error
+    bias: Float[Array, "m o k"]
+    lean: Float[Array, "m o k"]  # the third cumulant over the variance
+    events: Float[Array, "m o k sides"]  # how far one row off a bound would move it down, and up
+    sketch: Float[Array, "m o k width"]
 
-    With skewed noise, a window that happens to lack the long tail understates both the curve and
-    its error. So the limit on that side is Wilson's, with the variance growing along the tail.
-    Where most rows sit on one value, the tail is that of the events which could have moved them:
-    with none in the window, the limit allows for z^2 / 2 events.
-    """
-    corrected = fit._debiased(wanted.total)
-    w, errors = corrected._errors()
-    size = safe.sqrt((w * errors**2).sum(1) / w.sum())
+    def pivot(self) -> Pivot:
+        """Few residuals give a t quantile, and skewed ones move the limits, as in Wilson's interval.
+
+        Where most rows sit on a bound, the limit allows for z^2 / 2 rows that might have left it.
+        """
+
+        def limits(z: Float[Array, " k"]) -> tuple[Array, Array]:
+            margin = student(z, self.df) * self.error, z * self.bias
+
+            def limit(side: int) -> Array:
+                events = self.events[..., (side + 1) // 2] / 4
+                shift = _SKEW * side * self.lean
+                shift = z**2 * jnp.where(events > 0, jnp.maximum(shift, events), shift)
+                return self.center + side * (shift + safe.norm(jnp.stack([shift, *margin]), 0))
+
+            return limit(-1), limit(1)
+
+        return Pivot(self.center, multiplier_draw(self.sketch), limits)
+
+
+def spread_of(
+    reference: Reference, data: Sample, bounds: Float[Array, "2 k"], dependence: Dependence
+) -> Spread:
+    """For a usable sample, in centred units."""
+    w, k, clusters = data.w, len(data.y), dependence.clusters
+    errors = jnp.where(w > 0, reference.errors(dependence.inflation), 0)
+    size = safe.norm(errors * safe.sqrt(w / w.sum()), 1)
     errors = safe.divide(errors, size[:, None])
-    members, jumps = events(usable(fit.data), atoms, errors, size)
-    factors = [w, w**3, *(w * errors**2), *(w**2 * errors**3), *(w * members).reshape(-1, len(w))]
-    points, unit = corrected._over_influence(_at_point, factors, queries, wanted)
+    on_bound = (data.y == bounds[..., None]).reshape(2 * k, -1)
+    factors = [w, w**3, *(w * errors**2), *(w**2 * errors**3), *(w * on_bound)]
+    if clusters is None:
+        found, unit = reference.over(_at_point, factors)
+    else:
+        within = _Clusters(clusters, w, errors, _intraclass(w, errors, clusters))
+        payload = w * jnp.stack(factors)
+
+        def reduce(influence: Array, _: Array, ids: Array, center: Array) -> Spread:
+            return _at_point(jnp.where(w > 0, influence, 0), payload, ids, center, within)
+
+        found, unit = reference.over(reduce, ())
 
     # An empty window's NaN must not reach the other points through their shared gradients.
-    missing = jnp.isnan(points.center)
-    points = jax.tree.map(lambda leaf: jnp.where(jnp.isnan(leaf), 0, leaf), points)
-    center = fit._in_user_units(points.center * unit[:, None], wanted)
-    # For a binary response, the third cumulant over the variance is 1 - 2p.
-    tails = (jnp.maximum(2 * points.on_atom - 1, 0)[..., None] * jumps).sum(-2)
-    unseen = {side: (tails * points.pull[..., None, ::side]).sum(-1) for side in (-1, 1)}
+    found = jax.tree.map(lambda leaf: jnp.where(jnp.isnan(leaf), 0, leaf), found)
+    unit, jumps = unit[:, None], _jumps(data, bounds).T
+    # A row that leaves the lower bound raises y, and one that leaves the upper lowers it.
+    events = found.events[..., 0, :] * jumps[:, :1] + found.events[..., 1, ::-1] * jumps[:, 1:]
+    return Spread(
+        found.center * unit,
+        found.error * unit * size * jnp.sqrt(dependence.inflation),
+        found.df / dependence.inflation + _BORROWED_DF,
+        reference.bias + jnp.zeros_like(found.error),
+        found.lean * unit * size,
+        events * unit[..., None],
+        found.sketch,
+    )
 
-    def limits(z: Float[Array, " k"]) -> tuple[Array, Array]:
-        t = student(z, 1 + points.df[..., None])
 
-        def margin(side: int) -> Array:
-            shift = z**2 / 3 * jnp.maximum(side * points.lean, 0)
-            if atoms.size:
-                shift = jnp.maximum(shift, z**2 / 4 * unseen[side])
-                # Toward the atom the variance shrinks, as far as the events in sight bear out.
-                toward = jnp.minimum(-side * points.own_lean, unseen[-side] - unseen[side])
-                shift -= z**2 / 2 * jnp.maximum(toward, 0)
-            return (shift + safe.sqrt(shift**2 + t**2 * points.variance)) * unit[:, None] * size
+class _Clusters(NamedTuple):
+    codes: Int[Array, " n"]
+    w: Float[Array, " n"]
+    errors: Float[Array, "k n"]
+    correlation: Float[Array, " k"]
 
-        return marked(center - margin(-1)), marked(center + margin(1))
 
-    def marked(values: Array) -> Array:
-        return jnp.where(missing, jnp.nan, values)
+def _intraclass(w: Array, errors: Float[Array, "k n"], codes: Array) -> Float[Array, " k"]:
+    """The mean product of two errors in a cluster, where their mean square is 1."""
+    products = (by_cluster(w * errors, codes) ** 2).sum(1) - ((w * errors) ** 2).sum(1)
+    pairs = (by_cluster(w, codes) ** 2).sum() - (w**2).sum()
+    return safe.divide(products, jnp.where(pairs > 1e-4 * (w**2).sum(), pairs, 0)).clip(0, 1)
 
-    return Pivot(marked(center), multiplier_draw(points.sketch), limits)
+
+def _jumps(data: Sample, bounds: Float[Array, "2 k"]) -> Float[Array, "2 k"]:
+    """The typical distance from each bound of the rows that are off it."""
+    distances = jnp.abs(data.y - jnp.where(jnp.isfinite(bounds), bounds, 0)[..., None])
+    off = (distances > 0) & (data.w > 0)
+    logs = jnp.log(jnp.where(off, distances, 1)).sum(-1)
+    return jnp.exp(safe.divide(logs, off.sum(-1, dtype=logs.dtype)))
 
 
 def _at_point(
-    influence: Float[Array, "o r"], payload: Array, ids: Int[Array, " r"], center: Array
-) -> _Point:
+    influence: Float[Array, "o r"],
+    payload: Array,
+    ids: Int[Array, " r"],
+    center: Float[Array, "o k"],
+    clusters: _Clusters | None = None,
+) -> Spread:
+    """Its `events` are per unit of y, with an axis for the bound before that for the side."""
     k = center.shape[1]
-    (w2, w4), (squares, cubes, members) = payload[:2], jnp.split(payload[2:], [k, 2 * k])
+    (w2, w4), (squares, cubes, on_bound) = payload[:2], jnp.split(payload[2:], [k, 2 * k])
 
-    def sums(rows: Float[Array, "k r"], weights: Float[Array, "o r"]) -> Float[Array, "o k"]:
+    def sums(rows: Float[Array, "c r"], weights: Float[Array, "o r"]) -> Float[Array, "o c"]:
         return jnp.stack([dot(rows, weight) for weight in weights])
 
-    power = influence**2
-    scaled = safe.divide(power, power.max(1, keepdims=True))
-    total = dot(scaled, w2)[:, None]
-    df = safe.divide(total[:, 0] ** 2, dot(scaled**2, w4))
-    # The noise's skew comes from a much wider window, where the long tail is sure to show.
-    wide = scaled / (scaled + _FAINT)
-    spread, count = sums(squares, wide), safe.divide(dot(wide, w2) ** 2, dot(wide, w4))
-    tail = safe.divide(sums(cubes, wide), spread)
-    chance = safe.divide(6 * spread, count[:, None] ** 2)  # its variance under normal noise
-    tail = tail * jnp.maximum(1 - safe.divide(2 * chance, tail**2), 0)
-    tail *= jnp.clip(count / _FEW_FOR_SKEW - 1, 0, 1)[:, None]
-    parts = (dot(scaled * jnp.maximum(side * influence, 0), w2) for side in (-1, 1))
-    pull = safe.divide(jnp.stack(list(parts), -1), total)
-    lean = tail * jnp.diff(pull)
-    own_lean = safe.divide(sums(cubes, scaled * influence), sums(squares, scaled))
-    pull *= safe.sqrt(safe.divide(dot(scaled, w4)[:, None], total))  # a typical row's weight
-    on_atom = safe.divide(sums(members, scaled), total) if len(members) else total[:, :0]
-    on_atom = on_atom.reshape(len(total), k, len(members) // k)
-    terms = influence[:, None] * safe.sqrt(squares)
-    # A window with too few residuals of its own makes up their number from the wider one.
-    borrowed = jnp.maximum(jnp.minimum(_LEAST_DF, count) - df, 0)
-    pooled = safe.divide(spread * dot(power, w2)[:, None], dot(wide, w2)[:, None])
-    variance = sums(squares, power)
-    variance += safe.divide(borrowed, df + borrowed)[:, None] * jnp.maximum(pooled - variance, 0)
-    return _Point(
-        center, variance, lean, own_lean, df + borrowed, on_atom, pull, sketch(terms, ids)
-    )
+    peak = jnp.abs(jnp.where(w2 > 0, influence, 0)).max(1, keepdims=True)
+    scaled = safe.divide(jnp.where(w2 > 0, influence, 0), peak)
+    power = scaled**2
+    total, wide = dot(power, w2)[:, None], power / (power + _FAINT)
+    noise = safe.divide(sums(squares, wide), dot(wide, w2)[:, None])
+    if clusters is None:
+        df = safe.divide(total**2, dot(power**2, w4)[:, None])
+        own, pooled = sums(squares, power), noise * total
+        trust = (df / (df + _BORROWED_DF))[..., None]
+        terms = scaled[:, None] * safe.sqrt(trust * squares + (1 - trust) * noise[..., None] * w2)
+    else:
+        terms, shares = cluster_terms(scaled * clusters.w, clusters.errors, clusters.codes)
+        df, own = safe.divide(1.0, (shares**2).sum(1, keepdims=True)), (terms**2).sum(-1)
+        shared = (by_cluster(scaled * clusters.w, clusters.codes) ** 2).sum(1, keepdims=True)
+        pooled = noise * (total + clusters.correlation * (shared - total))
+    variance = (df * own + _BORROWED_DF * pooled) / (df + _BORROWED_DF)
+
+    lean = safe.divide(sums(cubes, power * scaled), variance)
+    parts = [dot(power * jnp.maximum(side * scaled, 0), w2) for side in (-1, 1)]
+    typical_weight = safe.sqrt(safe.divide(dot(power, w4)[:, None], total))
+    pull = safe.divide(jnp.stack(parts, -1), total) * typical_weight * peak
+    mostly = jnp.maximum(2 * safe.divide(sums(on_bound, power), total) - 1, 0)
+    events = mostly.reshape(-1, 2, k).swapaxes(1, 2)[..., None] * pull[:, None, None]
+    error, zero = safe.sqrt(variance) * peak, jnp.zeros_like(variance)
+    return Spread(center, error, df + zero, zero, lean * peak, events, sketch(terms, ids))

@@ -57,11 +57,13 @@ class Gram(Record):
     def with_kernel(self, kernel: Kernel) -> "Gram":
         return dataclasses.replace(self, **_taken_apart(kernel))
 
-    def with_scales(self, rule: str, scales: Sequence[Array] | Array) -> "Gram":
-        """With these in turn in the places of a rule."""
+    def with_scales(self, rule: str | None, scales: Sequence[Array] | Array) -> "Gram":
+        """With these in turn in the places of a rule, or with None of every rule."""
         values = iter(scales)
         kernel = jax.tree.map(
-            lambda v: next(values) if is_rule(v) and v == rule else v, self.kernel, is_leaf=is_rule
+            lambda v: next(values) if is_rule(v) and rule in (None, v) else v,
+            self.kernel,
+            is_leaf=is_rule,
         )
         return self.with_kernel(kernel)
 

@@ -130,3 +130,24 @@ def _(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> Any:
     solved = inverse @ right
     changes = -((inverse @ d_matrix) * inverse).sum(1), inverse @ (d_right - d_matrix @ solved)
     return (jnp.diagonal(inverse), solved), changes
+
+
+@jax.custom_jvp
+def gaussian_parts(
+    matrix: Float[Array, "n n"], right: Float[Array, "n k"]
+) -> tuple[Float[Array, ""], Float[Array, "k k"]]:
+    """A positive-definite matrix's log determinant, and `right.T @ inverse @ right`."""
+    factor = cholesky(matrix)
+    half = solve_triangular(factor, right, lower=True)
+    return 2 * jnp.log(jnp.diagonal(factor)).sum(), half.T @ half
+
+
+@gaussian_parts.defjvp
+def _(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> Any:
+    (matrix, right), (d_matrix, d_right) = primals, tangents
+    factor = cholesky(matrix)
+    inverse = cho_solve((factor, True), jnp.eye(len(matrix))).T
+    solved = cho_solve((factor, True), right)
+    change = solved.T @ d_right
+    changes = (inverse * d_matrix).sum(), change + change.T - solved.T @ (d_matrix @ solved)
+    return (2 * jnp.log(jnp.diagonal(factor)).sum(), right.T @ solved), changes

@@ -18,7 +18,7 @@ from jaxnp.rkhs import RBF
 from jaxnp.sklearn._base import Estimator, from_fit, require_targets, unmasked
 from jaxnp.sklearn._padding import padded
 
-_TUNED_RBF = RBF("cv")
+_TUNED_RBF = RBF("auto")
 
 
 class Regressor(MultiOutputMixin, RegressorMixin, Estimator):
@@ -49,7 +49,7 @@ class LocalPolynomial(Regressor):
     """`jaxnp.local_polynomial` as an estimator. With `degree=0` it is Nadaraya-Watson."""
 
     degree: int = 1
-    bandwidth: Data = "cv"
+    bandwidth: Data = "auto"
     kernel: KernelSpec = "gaussian"
     method: str = "auto"
 
@@ -63,7 +63,7 @@ class Series(Regressor):
     """`jaxnp.series` as an estimator. Its basis is a product over columns, so it suits few."""
 
     basis: Any = "legendre"
-    n_terms: int | Sequence[int] | str = "cv"
+    n_terms: int | Sequence[int] | str = "auto"
     domain: Any = None
     estimator: str = "least_squares"
     max_terms: int | None = None
@@ -77,7 +77,7 @@ class Series(Regressor):
 class SmoothingSpline(Regressor):
     """`jaxnp.smoothing_spline` as an estimator, for `X` of shape `(n, 1)`."""
 
-    penalty: Data = "gcv"
+    penalty: Data = "auto"
     df: Data = None
     order: int = 2
 
@@ -91,7 +91,7 @@ class KernelRidge(Regressor):
     """`jaxnp.kernel_ridge` as an estimator. A search reaches the scale as `kernel__scale`."""
 
     kernel: Any = _TUNED_RBF
-    penalty: Data = "cv"
+    penalty: Data = "auto"
     intercept: bool = True
     method: str = "auto"
     n_centers: int = 512

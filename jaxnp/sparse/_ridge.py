@@ -16,13 +16,14 @@ from jaxnp import _inputs
 from jaxnp._inputs import AnyArray, Data
 from jaxnp._leakage import refuse_copied_rows
 from jaxnp._numerics import safe
-from jaxnp._numerics.blocks import block_size, map_blocks
+from jaxnp._numerics.blocks import block_size
 from jaxnp._numerics.branching import either
-from jaxnp._numerics.descent import Method, around, descend, differentiable, near_an_end
+from jaxnp._numerics.descent import Method
 from jaxnp._numerics.spectral import RidgeSpectrum
 from jaxnp._numerics.staging import Record, compiled, is_traced
 from jaxnp._numerics.wide import in_float64
 from jaxnp._printing import summary
+from jaxnp._search import ends_of, locate, scan, tuned
 from jaxnp._summary import coefficient_table
 from jaxnp.sparse._graded import Axes, is_graded
 from jaxnp.sparse._least_squares import LeastSquaresFit
@@ -272,18 +273,10 @@ def _by_score(equations: _Equations) -> tuple[Array, ...]:
     def score(log_penalty: Float[Array, " 1"]) -> Array:
         return shares @ (spectrum.deletions(jnp.exp(log_penalty[0]))[0] ** 2).mean(1)
 
-    best = map_blocks(score, grid, 16 * block_size(spectrum.y.size)).argmin()
-    start, below, above = around(grid, best)
-    found = differentiable(
-        _SEARCH, equations, descend(_SEARCH, score, start, below, above), below, above
-    )
-    gap = lax.stop_gradient(safe.divide(found.gap, found.value))
-    return (
-        jnp.exp(found.point[0]),
-        found.converged,
-        near_an_end(found.point, grid[-1], grid[0])[0],
-        gap,
-    )
+    quick = jax.tree_util.Partial(score)
+    scores = scan(quick, grid, 16 * block_size(spectrum.y.size))
+    found = tuned(equations, locate(quick, grid, scores, method=_SEARCH), ends_of(grid), _SEARCH)
+    return jnp.exp(found.params[0]), found.converged, found.at_bound, found.optimality_gap
 
 
 @jax.custom_jvp

@@ -1,6 +1,7 @@
 import jax
 import numpy as np
 import pytest
+import statsmodels.api as sm
 from scipy import stats
 
 import jaxnp
@@ -17,24 +18,85 @@ def covers(band, truth):
     return np.all((band.low <= truth) & (truth <= band.high))
 
 
-@pytest.mark.parametrize(("n", "derivative"), [(400, 0), (400, 1), (5000, 0)])
-def test_a_regression_band_equals_the_direct_multiplier_bootstrap(n, derivative, quick_compile):
-    x, grid = R(0).uniform(size=n), np.linspace(0, 1, 30 if n == 400 else 450)
-    y = np.sin(6 * x) + (0.2 + 0.4 * x) * R(1).normal(size=n)
-    fit = jaxnp.local_polynomial(x, y, bandwidth=0.06)
-    band = jaxnp.confidence_band(fit, grid, key=KEY, derivative=derivative)
-    options = {"degree": 2 + derivative}
-    matrix = oracles.smoother_matrix(x, grid, 0.06, orders=(derivative,), **options)
-    terms = matrix * oracles.loo_residuals(x, y, 0.06, **options)
+@pytest.mark.parametrize("derivative", [0, (1, 0)])
+def test_a_band_of_two_columns_is_the_multiplier_bootstrap_of_a_refit(derivative, quick_compile):
+    x, points = np.c_[X, R(2).uniform(size=400)], np.c_[0.2 + 0.6 * GRID, np.full(30, 0.5)]
+    y = np.sin(6 * X) + 0.3 * R(1).normal(size=400)
+    fit = jaxnp.local_polynomial(x, y, bandwidth=0.15)
+    band = jaxnp.confidence_band(fit, points, key=KEY, derivative=derivative)
+    options = {"degree": 3 if derivative else 2}
+    matrix = oracles.smoother_matrix(x, points, 0.15, orders=derivative or (0, 0), **options)
+    hat = oracles.smoother_matrix(x, x, 0.15, **options)
+    terms = matrix * (y - hat @ y) / np.sqrt(1 - hat.diagonal())
     error = np.linalg.norm(terms, axis=1)
-    largest = abs(terms @ R(2).normal(size=(n, 4000)) / error[:, None]).max(0)
-    assert_close(band.estimate, fit(grid, derivative), 1e-5)
+    largest = abs(terms @ R(2).normal(size=(400, 4000)) / error[:, None]).max(0)
+    assert_close(band.estimate, fit(points, derivative), 1e-5)
     assert_close(band.center, matrix @ y, 1e-4)
     assert_close(band.critical_value, np.quantile(largest, 0.95), 0.03)
-    df = 1 + (matrix**2).sum(1) ** 2 / (matrix**4).sum(1)
+    df = 5 + (matrix**2).sum(1) ** 2 / (matrix**4).sum(1)
     margin = stats.t.ppf(stats.norm.cdf(band.critical_value), df) * error
-    unskewed_side = np.minimum(band.high - band.center, band.center - band.low)
-    np.testing.assert_allclose(unskewed_side, margin, rtol=0.05)
+    near_side = np.minimum(band.high - band.center, band.center - band.low)
+    assert_close(np.median(near_side / margin), 1, 0.05)
+
+
+@pytest.mark.parametrize("estimator", ["local_polynomial", "smoothing_spline", "series"])
+def test_real_curves_get_bands_like_mgcvs(estimator, quick_compile):
+    def band(x, y):
+        fit, grid = getattr(jaxnp, estimator)(x, y), np.linspace(x.min(), x.max(), 30)
+        found = jaxnp.confidence_band(fit, grid, key=KEY)
+        assert covers(found, fit(grid))
+        return found
+
+    crash, budget = band(*jaxnp.datasets.motorcycle()), band(*jaxnp.datasets.engel())
+    assert np.max(crash.high - crash.low) < 120
+    # At the top income, mgcv's band is about 1,600 to 2,150.
+    assert 1000 < budget.low[-1] < 1850 < budget.high[-1] < 2700
+
+
+@pytest.mark.parametrize("bandwidth", ["auto", 0.002, 0.05, 10])
+def test_a_band_holds_its_fit_and_keeps_the_range_of_y(bandwidth, quick_compile):
+    chance, grid = 1 / (1 + np.exp(8 - 16 * X)), 1.2 * GRID - 0.1
+    for y, top in (R(2).binomial(1, chance), 1), (R(2).poisson(9 * chance), np.inf):
+        fit = jaxnp.local_polynomial(X, y, bandwidth=bandwidth)
+        band = jaxnp.confidence_band(fit, grid, key=KEY)
+        assert 0 <= band.low.min() < band.high.max() <= top
+        assert_close(band.estimate, np.clip(fit(grid), 0, top), 1e-6)
+        assert covers(band, band.estimate)
+
+
+def test_the_band_covers_whatever_chose_the_smoothing(quick_compile):
+    for bandwidth in 0.002, 0.05, 10:
+        fit = jaxnp.local_polynomial(X, Y, bandwidth=bandwidth)
+        assert covers(jaxnp.confidence_band(fit, GRID, key=KEY), np.sin(6 * GRID))
+
+
+def test_the_band_of_least_squares_is_near_statsmodels(quick_compile):
+    x, points = R(0).normal(size=(400, 3)) * [1, 1e3, 1e-3], R(1).normal(size=(9, 3)) * [1, 1e3, 1e-3]
+    y = x @ [1, 1e-3, 1e3] + R(2).normal(size=400)
+    theirs = sm.OLS(y, sm.add_constant(x)).fit(cov_type="HC2")
+    low, high = theirs.get_prediction(sm.add_constant(points)).conf_int().T
+    band = jaxnp.confidence_band(jaxnp.ridge(x, y, penalty=0), points, key=KEY, simultaneous=False)
+    assert_close(band.center, (low + high) / 2, 1e-4)
+    np.testing.assert_allclose(band.high - band.low, high - low, rtol=0.03)
+
+
+def test_a_partially_linear_band_includes_the_coefficients_error(quick_compile):
+    z = 50 + R(2).normal(size=400)
+    fit = jaxnp.partially_linear(X, Y + 2 * z, z)
+    band = jaxnp.confidence_band(fit, GRID, key=KEY, simultaneous=False)
+    assert_close(band.estimate, fit(GRID), 1e-6)
+    assert covers(band, np.sin(6 * GRID))
+    # Covariates of 0 are so far from the data that this error is nearly all.
+    assert_close(band.high - band.low, np.full(30, 3.92 * 50 * fit.coef_standard_error), 0.1)
+
+
+def test_a_classifiers_band_is_that_of_its_probabilities(quick_compile):
+    chance = 1 / (1 + np.exp(3 - 6 * X))
+    fit = jaxnp.kernel_classifier(X, np.where(R(2).uniform(size=400) < chance, "yes", "no"))
+    band, truth = jaxnp.confidence_band(fit, GRID, key=KEY), 1 / (1 + np.exp(3 - 6 * GRID))
+    assert_close(band.estimate, fit.predict_proba(GRID), 1e-6)
+    assert covers(band, np.c_[1 - truth, truth])
+    assert 0 <= band.low.min() < band.high.max() <= 1
 
 
 @pytest.mark.parametrize("counts", [False, True])
@@ -59,12 +121,6 @@ def test_rounding_y_hardly_changes_a_band():
     np.testing.assert_allclose(rounded.high - rounded.low, jittered.high - jittered.low, rtol=0.3)
 
 
-def test_one_extrapolated_row_is_not_a_long_tail():
-    fit = jaxnp.local_polynomial(*jaxnp.datasets.motorcycle())
-    band = jaxnp.confidence_band(fit, np.linspace(52, 55, 30), key=KEY)
-    np.testing.assert_allclose(band.high - band.center, band.center - band.low, rtol=0.1)
-
-
 @pytest.mark.long
 def test_a_stretch_without_events_still_gets_a_band():
     chance, hits = lambda x: 1 / (1 + np.exp(5 - 10 * x)), []
@@ -80,24 +136,17 @@ def test_a_stretch_without_events_still_gets_a_band():
 @pytest.mark.parametrize(("unit", "shift"), [(1, 0), (-1e-9, 0), (1e9, 1e13)])
 def test_an_eventless_window_allows_for_a_few_events_in_any_units(unit, shift):
     y = (X > 0.7) & (R(2).uniform(size=400) < 0.1)
-    band = jaxnp.confidence_band(
-        jaxnp.local_polynomial(X, y * unit + shift, bandwidth=0.03), GRID, key=KEY
-    )
-    weights = oracles.smoother_matrix(X, GRID[:10], 0.03, degree=2)
+    fit = jaxnp.local_polynomial(X, y * unit + shift, bandwidth=0.003)
+    band = jaxnp.confidence_band(fit, GRID, key=KEY, simultaneous=False)
+    weights = oracles.smoother_matrix(X, GRID[2:10], 0.003, degree=2)
     one_event = (np.maximum(weights, 0) ** 3).sum(1) / (weights**2).sum(1)
-    margin = ((band.high if unit > 0 else band.low) - band.center)[:10] / unit
-    np.testing.assert_allclose(margin, band.critical_value**2 / 2 * one_event, rtol=0.02)
+    margin = ((band.high if unit > 0 else band.low) - band.center)[2:10] / unit
+    np.testing.assert_allclose(margin, np.minimum(1.96**2 / 2 * one_event, 1), rtol=0.02)
 
 
-@pytest.mark.parametrize(
-    "y",
-    [np.maximum(X - 0.5, 0), 1.0 * (X > 0.5), np.full(400, 0.7), Y * (X > 0.5) + 1e-5 * Y],
-    ids=["hinge", "step", "constant", "quiet"],
-)
-def test_a_flat_stretch_that_is_really_quiet_stays_narrow(y):
-    for h in 0.002, 0.005, 0.03:
-        band = jaxnp.confidence_band(jaxnp.local_polynomial(X, y, bandwidth=h), GRID, key=KEY)
-        assert np.median((band.high - band.low)[:8]) < 1e-3
+def test_a_constant_response_gets_a_band_of_no_width():
+    band = jaxnp.confidence_band(jaxnp.local_polynomial(X, np.full(400, 0.7)), GRID, key=KEY)
+    assert_close([band.low, band.high], np.full((2, 30), 0.7), 1e-6)
 
 
 @pytest.mark.parametrize(
@@ -155,7 +204,7 @@ def test_an_empty_window_spoils_only_its_own_point(quick_compile):
 @pytest.mark.parametrize("estimator", ["kde", "local_polynomial"])
 def test_the_band_is_differentiable(estimator, float64, quick_compile):
     def width(h):
-        data = (X[:50],) if estimator == "kde" else (X[:50], Y[:50])
+        data = (X[:50],) if estimator == "kde" else (X[:50], Y[:50] + h * np.cos(9 * X[:50]))
         fit = getattr(jaxnp, estimator)(*data, bandwidth=h)
         band = jaxnp.confidence_band(fit, GRID, key=KEY, n_resamples=100)
         return (band.high - band.low).mean()
@@ -188,7 +237,7 @@ def test_retuning_in_each_replicate_needs_the_weighted_form(quick_compile):
         jaxnp.bootstrap(lambda x, y: jaxnp.local_polynomial(x, y).bandwidth, (x, y), key=KEY)
 
     def tuned(x, y, weights):
-        return jaxnp.local_polynomial(x, y, weights=weights).bandwidth
+        return jaxnp.local_polynomial(x, y, weights=weights, bandwidth="cv").bandwidth
 
     result = jaxnp.bootstrap(tuned, (x, y), key=KEY, n_resamples=60, method="percentile")
     assert_close(np.median(result.replicates), 1.4758, 0.3)

@@ -12,7 +12,6 @@ from jaxtyping import Array, Float
 from jaxnp._bandwidth.pairs import Pairs, pairs_of
 from jaxnp._bandwidth.search import Rule
 from jaxnp._bandwidth.summary import Summary
-from jaxnp._numerics.descent import near_an_end
 from jaxnp.density._rules.cross_validation import LeastSquares
 from jaxnp.kernels._product import Kernels, continuous, except_categories
 from jaxnp.tuning import TuneResult
@@ -53,11 +52,10 @@ class SmoothedLevels(LeastSquares):
         low, high = map(jnp.log, self._with_categories(summary, held, held))
         start = lax.stop_gradient(jnp.maximum(low, high + math.log(self.trial_shares[0])))
         pairs = self._thinned(pairs)
-        found = self._descend(pairs, summary, pairs.weight > 0, start, low, high)
-        at_bound = first.at_bound | (near_an_end(found.point, low, high) & (low < high)).any()
-        gap = jnp.maximum(found.gap, first.optimality_gap * jnp.abs(found.value))
-        converged = first.converged & found.converged
-        return TuneResult(jnp.exp(found.point), found.value, converged, at_bound, gap)
+        found = self._descend(pairs, summary, start[None], jnp.zeros(1), (low, high), (low, high))
+        gap = jnp.maximum(found.optimality_gap, first.optimality_gap)
+        converged, at_bound = first.converged & found.converged, first.at_bound | found.at_bound
+        return TuneResult(found.params, found.value, converged, at_bound, gap)
 
 
 def _columns(kernels: Kernels) -> np.ndarray:

@@ -14,29 +14,35 @@ from jaxtyping import Array, Bool, Float
 from jaxnp import _inputs
 from jaxnp._derivatives import Partials, differentiated
 from jaxnp._inputs import AnyArray, Data, Origin, Sample
+from jaxnp._inputs.dependence import with_dependence
 from jaxnp._inputs.responses import regression_sample
 from jaxnp._inputs.weighting import usable
 from jaxnp._leakage import refuse_copied_rows
 from jaxnp._numerics import safe
 from jaxnp._numerics.picking import spread_rows
+from jaxnp._numerics.spectral import RidgeSpectrum
 from jaxnp._numerics.staging import compiled, is_traced
 from jaxnp._numerics.sums import tiles
 from jaxnp._numerics.sums.queries import where_finite
 from jaxnp._numerics.wide import in_float64
 from jaxnp._printing import summary
-from jaxnp.regression._linear_smoother import LinearSmoother, Reduce
+from jaxnp.regression._bounds import response_bounds
+from jaxnp.regression._dependence import dependence_of, df_cost
+from jaxnp.regression._linear_smoother import REPORTED, LinearSmoother, Reduce
 from jaxnp.regression._ridge.search import choose
 from jaxnp.regression._ridge.solvers import Exact, Nystrom, Ridge
+from jaxnp.regression._ties import pool_rows
 from jaxnp.rkhs import RBF
 from jaxnp.rkhs._base import Columns, rules_in
 from jaxnp.rkhs._expansion import KernelMachine, evaluate
 from jaxnp.rkhs._gram import Gram, gram_for, indefinite_error, is_semidefinite
 from jaxnp.rkhs._stationary import Stationary
-from jaxnp.rkhs._system import MOST_DENSE_ROWS
+from jaxnp.rkhs._system import MOST_DENSE_ROWS, nystrom_features
 from jaxnp.tuning import warn_unless_converged
 
-_DEFAULT_KERNEL = RBF("cv")
+_DEFAULT_KERNEL = RBF("auto")
 _MOST_EXACT_ROWS = 200_000
+_ROUGH_RANK = 128
 
 
 def kernel_ridge(
@@ -44,9 +50,11 @@ def kernel_ridge(
     y: Data,
     *,
     kernel: Any = _DEFAULT_KERNEL,
-    penalty: Data = "cv",
+    penalty: Data = "auto",
     intercept: bool = True,
     weights: Data = None,
+    clusters: Data = None,
+    serial: bool | str = "auto",
     method: str = "auto",
     n_centers: int = 512,
 ) -> "KernelRidge":
@@ -55,11 +63,13 @@ def kernel_ridge(
     Args:
         x: Shape `(n,)` or `(n, d)`.
         y: Shape `(n,)`, or `(n, k)` for k responses that share the kernel and the penalty.
-        kernel: One from `jaxnp.rkhs`, or a JAX function of two points. A scale of "cv" is tuned
-            for each column.
-        penalty: A positive number, scikit-learn's `alpha`; or "cv" to minimise `.cv_score()`.
+        kernel: One from `jaxnp.rkhs`, or a JAX function of two points. A scale of "auto" is tuned
+            for each column along with the penalty, and one of "cv" by `.cv_score()`.
+        penalty: "auto" is REML with repeated x pooled, unless a scale is "cv". Otherwise a positive
+            number, scikit-learn's `alpha`; or "cv" to minimise `.cv_score()`.
         intercept: Whether there is a b, which is not penalised. Static.
         weights: One for each row; 0 leaves a row out.
+        clusters, serial: How the rows depend on each other, as in `local_polynomial`.
         method: "auto" or "exact", which are the same, up to 200,000 rows; or "nystrom" to keep f in
             the span of the kernel at `n_centers` of the rows, in time linear in n.
         n_centers: For "nystrom". Static.
@@ -72,15 +82,20 @@ def kernel_ridge(
     Reference: Rasmussen and Williams (2006), Gaussian Processes for Machine Learning.
     """
     data, origin, y_origin = regression_sample(x, y, weights, coding="full")
+    data = with_dependence(data, clusters, serial)
     intercept = _inputs.flag(intercept, "intercept")
     size = _centre_count(method, n_centers, data.size)
     gram = gram_for(kernel, data, origin, intercept=intercept, tunes=True)
-    if isinstance(penalty, str):
-        _inputs.choice(penalty, "penalty", ("cv",))
-    given = None if isinstance(penalty, str) else _inputs.positive_number(penalty, "penalty")
+    rule = _inputs.choice(penalty, "penalty", ("auto", "cv")) if isinstance(penalty, str) else None
+    given = None if rule else _inputs.positive_number(penalty, "penalty")
+    cost, bounds = None, None
+    if rule == "auto" and "cv" not in rules_in(gram.kernel):
+        cost, bounds = df_cost(data, dependence_of(data)), response_bounds(data, y_origin)
     if given is None or rules_in(gram.kernel):
         refuse_copied_rows(data)
-    solved, definite, finite, *diagnostics = _fit(data, y_origin, gram, given, intercept, size)
+    solved, definite, finite, *diagnostics = _fit(
+        data, y_origin, gram, given, cost, intercept, size
+    )
     if not is_traced(definite) and not definite:
         raise indefinite_error()
     if not is_traced(finite) and not finite:
@@ -90,7 +105,7 @@ def kernel_ridge(
             "finite and positive definite."
         )
     warn_unless_converged(diagnostics[0])
-    return KernelRidge(solved, data, origin, y_origin, *diagnostics)
+    return KernelRidge(solved, data, origin, y_origin, *diagnostics, _bounds=bounds)
 
 
 def _centre_count(method: str, n_centers: int, n: int) -> int | None:
@@ -113,6 +128,7 @@ def _fit(
     y_origin: Origin,
     gram: Gram,
     penalty: AnyArray | None,
+    cost: Float[Array, ""] | None,
     intercept: bool,
     n_centres: int | None,
 ) -> tuple[Ridge, Array, Array, Array, Array, Array]:
@@ -125,7 +141,12 @@ def _fit(
     converged, at_bound, gap = valid, valid & False, jnp.zeros(())
     if penalty is None or rules_in(gram.kernel):
         search = functools.partial(choose, tunes_penalty=penalty is None, n_centres=n_centres)
-        problem, found = in_float64(search, problem)
+        scored = problem
+        if cost is not None:
+            ties = pool_rows(clean)
+            scored = dataclasses.replace(problem, y=ties.y.T, w=ties.w)
+        scored, found = in_float64(search, scored, cost)
+        problem = dataclasses.replace(problem, gram=scored.gram, penalty=scored.penalty)
         converged = valid & found.converged
         at_bound = valid & found.at_bound
         gap = found.optimality_gap
@@ -156,7 +177,7 @@ class KernelRidge(LinearSmoother, KernelMachine):
     at_bound: Bool[Array, ""]
     optimality_gap: Float[Array, ""]
 
-    __repr__ = summary("kernel", "penalty", rows="data.x")
+    __repr__ = summary("kernel", "penalty", *REPORTED, rows="data.x")
 
     @property
     def penalty(self) -> Float[Array, ""]:
@@ -226,7 +247,7 @@ class KernelRidge(LinearSmoother, KernelMachine):
 
         return where_finite(at, jnp.asarray(queries), self._fault()[None]), unit
 
-    def _debiased(self, order: int) -> Self:
+    def _debiased(self, derivative: int) -> Self:
         """A much smaller penalty, and shorter scales."""
         ridge = self._expansion
 
@@ -243,6 +264,13 @@ class KernelRidge(LinearSmoother, KernelMachine):
         trace = in_float64(lambda r: r.w.sum() * r.gram.diagonal(r.x).mean(), ridge)
         penalty = jnp.maximum(ridge.penalty / 16, jnp.minimum(ridge.penalty, 1e-12 * trace))
         return self._solving(gram=ridge.gram.with_kernel(kernel), penalty=penalty)
+
+    def _rough_df(self) -> Float[Array, ""]:
+        def df(ridge: Ridge, data: Sample) -> Array:
+            features = nystrom_features(ridge.gram, data.x, data.w > 0, _ROUGH_RANK)
+            return RidgeSpectrum.of(features, data.y.T, data.w, ridge.intercept).df(ridge.penalty)
+
+        return in_float64(df, self._expansion, self.data.checked()[0])
 
     def _with_responses(self, y: Float[Array, "k n"], origin: Origin | None = None) -> Self:
         fit = super()._with_responses(y, origin)

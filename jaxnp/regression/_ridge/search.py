@@ -1,4 +1,4 @@
-"""Choosing the penalty and the scales by leave-one-out cross-validation.
+"""Choosing the penalty and the scales by REML, or by leave-one-out cross-validation.
 
 A scan of features of low rank finds the basin, and a descent follows the exact score's gradient.
 With many rows the descent sees only some, so a last search on more rows rescales its result.
@@ -16,10 +16,12 @@ from jax import lax
 from jaxtyping import Array, Bool, Float
 
 from jaxnp._numerics import safe
-from jaxnp._numerics.descent import Method, minimise, near_an_end
+from jaxnp._numerics.descent import Method
 from jaxnp._numerics.picking import spread_rows
 from jaxnp._numerics.spectral import RidgeSpectrum
 from jaxnp._numerics.staging import Record
+from jaxnp._search import best_of, search
+from jaxnp.regression._reml import contrasts, reml_score
 from jaxnp.regression._ridge.solvers import Exact
 from jaxnp.rkhs._base import rules_in
 from jaxnp.rkhs._system import nystrom_features
@@ -28,6 +30,7 @@ from jaxnp.tuning import TuneResult
 _EXACT_UP_TO, _DESCENT_ROWS, _SCAN_ROWS, _SCAN_RANK = 1024, 768, 8192, 256
 _PENALTIES = np.log(np.geomspace(1e2, 1e-11, 44))  # relative to the weighted trace of the kernel
 _N_SCALES = 10
+_JITTER = 1e-9  # the share of the kernel's trace that the features may lose to rounding
 _NEGLIGIBLE = 1e-14  # a score, relative to the mean square of y
 
 
@@ -42,22 +45,33 @@ class _Criterion(Record):
 
     problem: Exact
     units: Float[Array, " d"]
+    cost: Float[Array, ""] | None  # of a degree of freedom in REML; None for cross-validation
     tunes_penalty: bool = eqx.field(static=True)
     least_penalty: float = eqx.field(static=True)  # its log
 
     def at(self, logs: Float[Array, " p"]) -> Exact:
         problem = self.problem
         scales = self.units * jnp.exp(logs[:-1]).reshape(-1, len(self.units))
-        gram = problem.gram.with_scales("cv", scales[:, 0] if len(self.units) == 1 else scales)
+        gram = problem.gram.with_scales(None, scales[:, 0] if len(self.units) == 1 else scales)
         penalty = problem.penalty * jnp.exp(logs[-1]) if self.tunes_penalty else problem.penalty
         return dataclasses.replace(problem, gram=gram, penalty=penalty)
 
     def __call__(self, logs: Float[Array, " p"]) -> Float[Array, ""]:
-        return self._score(self.at(logs).deletions()[0])
+        if self.cost is None:
+            return self._by_residuals(self.at(logs).deletions()[0])
+        return self._by_likelihood(*self.at(logs).likelihood_parts())
 
-    def _score(self, residuals: Float[Array, "... n k"]) -> Float[Array, "..."]:
-        w, size = self.problem.w, (self.problem.targets**2).mean(1) @ self.problem.w
-        return safe.divide((residuals**2).mean(-1) @ w, lax.stop_gradient(size)) + _NEGLIGIBLE
+    def _by_residuals(self, residuals: Float[Array, "... n k"]) -> Float[Array, "..."]:
+        return self._relative((residuals**2).mean(-1) @ self.problem.w) + _NEGLIGIBLE
+
+    def _by_likelihood(self, squares: Array, determinant: Array) -> Array:
+        assert self.cost is not None
+        count = contrasts((self.problem.w > 0).sum(), self.problem.intercept, self.cost)
+        return reml_score(self._relative(squares), determinant, count)
+
+    def _relative(self, squares: Array) -> Array:
+        size = (self.problem.targets**2).mean(1) @ self.problem.w
+        return safe.divide(squares, lax.stop_gradient(size))
 
     def on_rows(self, size: int) -> "_Criterion":
         problem = self.problem
@@ -70,24 +84,33 @@ class _Criterion(Record):
         problem = self.at(jnp.append(log_scales, 0))
         w = problem.w
         features = nystrom_features(problem.gram, problem.x, w > 0, rank)
+        trace = w @ problem.gram.diagonal(problem.x)
         missing = w @ (problem.gram.diagonal(problem.x) - (features**2).sum(1))
         spectrum = RidgeSpectrum.of(features, problem.targets, w, problem.intercept)
         logs = jnp.asarray(
             np.maximum(_PENALTIES, self.least_penalty) if self.tunes_penalty else [0.0]
         )
-        residuals, leverages = jax.vmap(spectrum.deletions)(problem.penalty * jnp.exp(logs))
-        scores = self._score(residuals)
+        penalties = problem.penalty * jnp.exp(logs)
+        if self.cost is None:
+            scores = self._by_residuals(jax.vmap(spectrum.deletions)(penalties)[0])
+        else:
+            squares, determinants = jax.vmap(spectrum.likelihood_parts)(penalties)
+            # What the features miss would otherwise come free (Titsias, 2009).
+            unseen = jnp.maximum(missing - _JITTER * trace, 0) / penalties
+            scores = self._by_likelihood(squares, determinants + unseen)
         best = _first_best(scores)
-        reliable = missing < problem.penalty * jnp.exp(logs[best]) * (leverages[best].sum() / 2 + 1)
+        reliable = missing < penalties[best] * (spectrum.df(penalties[best]) / 2 + 1)
         return _Assessment(scores[best], jnp.append(log_scales, logs[best]), reliable)
 
 
-def choose(problem: Exact, tunes_penalty: bool, n_centres: int | None) -> tuple[Exact, TuneResult]:
+def choose(
+    problem: Exact, cost: Array | None, tunes_penalty: bool, n_centres: int | None
+) -> tuple[Exact, TuneResult]:
     """The problem with its rules replaced by values, for use within `in_float64`."""
     (d, n), n_rules = problem.x.shape, len(rules_in(problem.gram.kernel))
     # Nystrom's normal equations square the kernel, so they cannot resolve the smallest penalties.
     least = math.log(1e-6 * math.sqrt(n_centres / n)) if n_centres else float(_PENALTIES[-1])
-    criterion = _Criterion(problem, jnp.ones(d), tunes_penalty, least)
+    criterion = _Criterion(problem, jnp.ones(d), cost, tunes_penalty, least)
     size = n if n <= _EXACT_UP_TO else _DESCENT_ROWS
     few = criterion.on_rows(size).problem
     criterion = dataclasses.replace(criterion, units=_spreads(few.x, few.w > 0))
@@ -117,14 +140,14 @@ def choose(problem: Exact, tunes_penalty: bool, n_centres: int | None) -> tuple[
     if tunes_penalty and n > rank:
         fixed, given = lax.stop_gradient((criterion.on_rows(size), start.logs))
         logs = lax.cond(start.reliable, lambda: given, lambda: _raise_penalty(fixed, given))
-    found = minimise(method, criterion.on_rows(size), logs, low, high)
-    logs = found.point
+    found = search(
+        criterion.on_rows(size), logs[None], start.score[None], method=method, box=(low, high)
+    )
+    logs = found.params
     if approximate:
         rescaled = _rescale(many, start, lax.stop_gradient(logs), rank, n_centres is not None)
         logs = jnp.where(rescaled.reliable, rescaled.logs, logs)
-    at_bound = (near_an_end(logs, low, high) & (low < high)).any()
-    gap = lax.stop_gradient(found.gap / found.value)
-    return criterion.at(logs), TuneResult(logs, found.value, found.converged, at_bound, gap)
+    return criterion.at(logs), found
 
 
 def _raise_penalty(criterion: _Criterion, logs: Float[Array, " p"]) -> Float[Array, " p"]:
@@ -163,9 +186,7 @@ def _rescale(
 
 
 def _first_best(scores: Float[Array, " g"]) -> Array:
-    """Of scores that differ by rounding, the first."""
-    scores = jnp.where(jnp.isnan(scores), jnp.inf, scores)
-    return (scores <= scores.min() * (1 + 1e-9)).argmax()
+    return best_of(scores, 1e-9)
 
 
 def _spreads(x: Float[Array, "d n"], live: Bool[Array, " n"]) -> Float[Array, " d"]:

@@ -18,7 +18,7 @@ from jaxnp._numerics.moments import lower_blocks, panels, symmetric
 from jaxnp._numerics.sums import tiles
 from jaxnp.rkhs._base import Columns
 from jaxnp.rkhs._expansion import Expansion, Solution, Vary
-from jaxnp.rkhs._system import MOST_DENSE_ROWS, System, inverse_parts
+from jaxnp.rkhs._system import MOST_DENSE_ROWS, System, gaussian_parts, inverse_parts
 
 Influence = Callable[[Float[Array, "c r"], float], Float[Array, "n r"]]
 """The weights l_i of some linear functionals, from their values on each k(x_j, .) and on 1."""
@@ -100,6 +100,16 @@ class Exact(Ridge):
             freedom, z = freedom - (level * scaled)[:, 0], z - scaled * (root * z).sum(0)
         residuals = safe.divide(z, root * freedom[:, None])
         return jnp.where((self.w > 0).sum() > self.intercept, residuals, jnp.nan), 1 - freedom
+
+    def likelihood_parts(self) -> tuple[Float[Array, ""], Float[Array, ""]]:
+        """The least penalised sum of squares, and the log determinant that REML needs."""
+        matrix, root = self._dense()
+        determinant, forms = gaussian_parts(matrix, jnp.hstack([root * self.targets, root]))
+        squares, level = jnp.diagonal(forms)[:-1], forms[-1]
+        if self.intercept:
+            squares -= level[:-1] ** 2 / level[-1]
+            determinant += jnp.log(level[-1] * self.penalty / self.w.sum())
+        return self.penalty * squares.mean(), determinant
 
     def influence(self) -> Influence:
         matrix, root = self._dense()

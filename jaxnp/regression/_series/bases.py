@@ -101,11 +101,21 @@ class Design(NamedTuple):
         return (counts > self.indices).all(1)
 
     def __call__(
-        self, u: Float[Array, "d r"], counts: Int[Array, " d"], orders: Orders | None = None
+        self,
+        u: Float[Array, "d r"],
+        counts: Int[Array, " d"],
+        orders: Orders | None = None,
+        continues: Array | None = None,
     ) -> Float[Array, "p r"]:
-        """Every term, or a partial derivative of it, at points of the unit cube."""
+        """Every term, or a partial derivative of it, at points of the unit cube.
+
+        If `continues`, polynomials go on along their tangents beyond it.
+        """
+        continues = continues if self.basis in ("legendre", "bspline") else None
         factors = [
-            self._column(u[j], size, counts[j].astype(u.dtype), orders[j] if orders else 0)
+            self._column(
+                u[j], size, counts[j].astype(u.dtype), orders[j] if orders else 0, continues
+            )
             for j, size in enumerate(self.sizes)
         ]
         if len(factors) == 1:
@@ -116,12 +126,18 @@ class Design(NamedTuple):
         )
         return functools.reduce(jnp.multiply, map(product, picks, factors))
 
-    def _column(self, u: Array, size: int, count: Array, derivative: int) -> Array:
+    def _column(
+        self, u: Array, size: int, count: Array, derivative: int, continues: Array | None = None
+    ) -> Array:
+        lower = functools.partial(self._column, size=size, count=count)
         if derivative:
-            lower = functools.partial(
-                self._column, size=size, count=count, derivative=derivative - 1
-            )
+            lower = functools.partial(lower, derivative=derivative - 1, continues=continues)
             return jax.jvp(lower, (u,), (jnp.ones_like(u),))[1]
+        if continues is not None:
+            inside = jnp.where(continues & (jnp.abs(u - 0.5) > 0.5), (u > 0).astype(u.dtype), u)
+            return jnp.add(
+                *jax.jvp(functools.partial(lower, derivative=0), (inside,), (u - inside,))
+            )
         if self.n_powers:
             rest = self._replace(n_powers=0)._column(u, size - self.n_powers, count, 0)
             constant, rest = jnp.split(rest, [1])

@@ -9,16 +9,14 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxnp._bandwidth.rows import Rows, merge
 from jaxnp._inputs import Sample
 from jaxnp._inputs.weighting import usable
-from jaxnp._numerics import safe
 from jaxnp._numerics.branching import repair_if
 from jaxnp._numerics.gram import orthonormalise, product
+from jaxnp._search import best_of
 from jaxnp.regression._series.moments import Moments, moments
 from jaxnp.regression._series.solver import LEAST_FREEDOM, shifts_with_y
 from jaxnp.regression._series.terms import Terms
 
 _HOPELESS = 1e15  # the error of a row that the others cannot predict, where y is at most 1
-# A row with this leverage in a straight line is so far out that no fit could predict it.
-_ISOLATED = 0.9
 _CELLS_PER_TERM = 16
 _MOST_TRIED = 64, 256  # in all: with one column, and with more
 _CROWDED = 1 / 32  # A cell with this share of the weight may hide what the terms resolve.
@@ -80,8 +78,8 @@ def best_count(
         fits = (2 * counts ** len(design.sizes) <= (data.w > 0).sum()) | (counts == counts[0])
         scores, last = jnp.where(fits, scores, jnp.inf), fits.sum() - 1
     # Scores that differ by rounding are equal, and then the fewest terms win.
-    eps, scores = jnp.finfo(scores.dtype).eps, jnp.where(jnp.isnan(scores), jnp.inf, scores)
-    best = (scores <= scores.min() * (1 + eps) + (4 * eps) ** 2).argmax()
+    eps = float(jnp.finfo(scores.dtype).eps)
+    best = best_of(jnp.maximum(scores, (4 * eps) ** 2), eps)
     return jnp.asarray(counts, np.int32)[best], best == last
 
 
@@ -104,10 +102,7 @@ def _scores(
 ) -> Float[Array, " s"]:
     """The leave-one-out score of the fit on the first terms, up to each of `ends`."""
     data, p, dtype = _as_sample(rows), len(sums.gram), rows.x.dtype
-    w, member = rows.weight / rows.weight.sum(), rows.member / rows.weight.sum()
-    x = terms.near(data) / terms.width[:, None]
-    squares = (x - (x * w).sum(1, keepdims=True)) ** 2
-    in_line = member * (1 + safe.divide(squares, (squares * w).sum(1, keepdims=True)))
+    member = rows.member / rows.weight.sum()
     used = terms.design.in_use(terms.counts)
     with jax.enable_x64(True):
         gram = sums.gram * (used & used[:, None])
@@ -118,7 +113,7 @@ def _scores(
 
     def losses(u: Array, *others: Array) -> Float[Array, " s"]:
         q = product(basis, terms.at(u))
-        q, w, y, member, noise, isolated = (part.astype(dtype) for part in (q, *others))
+        q, w, y, member, noise = (part.astype(dtype) for part in (q, *others))
         leverage = (up_to @ (q * q)) * member
         residuals = y[:, None] - (coefficients[:, None] * up_to) @ q
         if projection:
@@ -127,8 +122,8 @@ def _scores(
         else:
             squares = (residuals**2 + noise) / (1 - leverage) ** 2
             squares = jnp.where(leverage < 1 - LEAST_FREEDOM, squares, _HOPELESS**2)
-        return (jnp.where((w > 0) & (isolated == 0), squares, 0) @ w).mean(0).astype(np.float64)
+        return (jnp.where(w > 0, squares, 0) @ w).mean(0).astype(np.float64)
 
-    scores = terms.total(losses, data, member, rows.noise, (in_line > _ISOLATED).any(0))
+    scores = terms.total(losses, data, member, rows.noise)
     with jax.enable_x64(True):
         return scores.astype(dtype)

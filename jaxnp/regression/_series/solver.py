@@ -11,6 +11,7 @@ from jaxtyping import Array, Float
 from jaxnp._numerics.gram import least_norm_basis, product
 from jaxnp.regression._series.bases import Design
 from jaxnp.regression._series.moments import Moments
+from jaxnp.regression._series.roughness import roughness
 from jaxnp.regression._series.terms import Terms
 
 # A row whose leverage is this near 1 cannot be predicted from the others.
@@ -45,6 +46,8 @@ def solve(terms: Terms, sums: Moments, centre: Float[Array, " k"], projection: b
     gram, right, means = sums
     used, dtype = terms.design.in_use(terms.counts), centre.dtype
     with jax.enable_x64(True):
+        if terms.penalty is not None:
+            gram += terms.penalty.astype(np.float64) * roughness(terms)
         if projection:
             rows, kept = jnp.diag(used).astype(dtype), used
         else:

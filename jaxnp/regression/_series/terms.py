@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxnp._derivatives import Orders
 from jaxnp._inputs import Sample
@@ -30,6 +30,8 @@ class Terms(Record):
     counts: Int[Array, " d"]
     low: Float[Array, " d"]
     width: Float[Array, " d"]
+    penalty: Float[Array, ""] | None = None  # on their curvature
+    continues: Bool[Array, ""] | None = None  # whether polynomials go on linearly beyond the box
 
     def with_count(self, count: Int[Array, ""]) -> "Terms":
         return dataclasses.replace(self, counts=jnp.full_like(self.counts, count))
@@ -66,7 +68,9 @@ class Terms(Record):
         def combine(u: Array) -> Array:
             wide = rows.astype(u.dtype)
             matrix = wide if loadings is None else product(loadings.astype(u.dtype), wide)
-            return product(matrix, self.at(u, orders)).T.astype(x.dtype)
+            return product(matrix, self.design(u, self.counts, orders, self.continues)).T.astype(
+                x.dtype
+            )
 
         return self.over(combine, x)
 

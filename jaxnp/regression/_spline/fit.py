@@ -13,6 +13,7 @@ from jaxtyping import Array, Bool, Float
 from jaxnp import _inputs
 from jaxnp._derivatives import Derivative, Partials
 from jaxnp._inputs import AnyArray, Data, Origin, Sample
+from jaxnp._inputs.dependence import with_dependence
 from jaxnp._inputs.responses import regression_sample
 from jaxnp._inputs.weighting import usable
 from jaxnp._leakage import refuse_copied_rows
@@ -21,7 +22,9 @@ from jaxnp._numerics.blocks import block_size, map_blocks
 from jaxnp._numerics.staging import compiled, is_traced
 from jaxnp._numerics.sums.queries import where_finite
 from jaxnp._printing import summary
-from jaxnp.regression._linear_smoother import LinearSmoother, Reduce
+from jaxnp.regression._bounds import response_bounds
+from jaxnp.regression._dependence import dependence_of, df_cost
+from jaxnp.regression._linear_smoother import REPORTED, LinearSmoother, Reduce
 from jaxnp.regression._spline.knots import Pieces, SortedRows, solve, sorted_knots
 from jaxnp.regression._spline.penalty import choose_penalty
 from jaxnp.tuning import TuneResult, warn_unless_converged
@@ -33,10 +36,12 @@ def smoothing_spline(
     x: Data,
     y: Data,
     *,
-    penalty: Data = "gcv",
+    penalty: Data = "auto",
     df: Data = None,
     order: int = 2,
     weights: Data = None,
+    clusters: Data = None,
+    serial: bool | str = "auto",
 ) -> "SmoothingSpline":
     """The f that minimises sum w_i (y_i - f(x_i))^2 + penalty * integral of (f^(order))^2.
 
@@ -46,11 +51,13 @@ def smoothing_spline(
     Args:
         x: Shape `(n,)` or `(n, 1)`. Ties are allowed.
         y: Shape `(n,)`, or `(n, k)` for k responses that share one penalty.
-        penalty: A number in the data's units, where 0 interpolates; "gcv" for generalised
+        penalty: "auto" is REML with ties pooled, leaning a little toward a smoother fit. Otherwise
+            a number in the data's units, where 0 interpolates; "reml"; "gcv" for generalised
             cross-validation; or "cv" to minimise `.cv_score()`.
         df: In place of a penalty, the degrees of freedom: from `order` to the number of distinct x.
         order: 1 (piecewise linear), 2 (cubic) or 3 (quintic). Static.
         weights: One for each row; 0 leaves a row out.
+        clusters, serial: How the rows depend on each other, as in `local_polynomial`.
 
     >>> import jaxnp
     >>> fit = smoothing_spline(*jaxnp.datasets.motorcycle())
@@ -64,6 +71,7 @@ def smoothing_spline(
         raise ValueError(
             f"x must have one column, not {data.dimension}; local_polynomial and series take more."
         )
+    data = with_dependence(data, clusters, serial)
     order = _inputs.count(order, "order", 1)
     if order > 3:
         raise ValueError(f"order must be 1, 2 or 3, not {order}; the cubic spline has order 2.")
@@ -72,21 +80,21 @@ def smoothing_spline(
         raise ValueError(f"x needs at least {order} distinct values for a spline of order {order}.")
 
     by_rule = df is None and isinstance(penalty, str)
+    bounds = response_bounds(data, y_origin) if by_rule and penalty == "auto" else None
     if df is None and not by_rule:
         penalty, root = _given(penalty, order)
         found = TuneResult(root, root, root >= 0, np.zeros((), bool), np.zeros((), root.dtype))  # pyright: ignore[reportArgumentType]
     else:
         found, penalty = _tuned(data, knots, order, penalty, df), None
-    return SmoothingSpline(
-        data, origin, y_origin, order, by_rule, *_fields(knots, valid, found, penalty, order)
-    )
+    fields = _fields(knots, valid, found, penalty, order)
+    return SmoothingSpline(data, origin, y_origin, order, by_rule, *fields, _bounds=bounds)
 
 
 def _given(penalty: Data, order: int) -> tuple[AnyArray, AnyArray]:
     """The penalty and its root, which stays within float32's range in any units."""
     value = _inputs.as_array(penalty, "penalty")
     if value.ndim or value.dtype.kind in "Mm":
-        raise ValueError(f'penalty must be one number, "gcv" or "cv", not {penalty!r}.')
+        raise ValueError(f"penalty must be one number, or the name of a rule, not {penalty!r}.")
     dtype = _inputs.float_dtype()
     if is_traced(value):
         value = jnp.where((value >= 0) & jnp.isfinite(value), value, jnp.nan).astype(dtype)
@@ -99,12 +107,13 @@ def _given(penalty: Data, order: int) -> tuple[AnyArray, AnyArray]:
 
 def _tuned(data: Sample, knots: SortedRows, order: int, penalty: Data, df: Data) -> TuneResult:
     if df is None:
-        rule = _inputs.choice(penalty, "penalty", ("gcv", "cv"))
+        rule = _inputs.choice(penalty, "penalty", ("auto", "reml", "gcv", "cv"))
         refuse_copied_rows(data)
-        found = choose_penalty(knots, order, rule, None)
+        cost = df_cost(data, dependence_of(data)) if rule == "auto" else None
+        found = choose_penalty(knots, order, rule, cost)
         warn_unless_converged(found.converged)
         return found
-    if not isinstance(penalty, str) or penalty != "gcv":
+    if not isinstance(penalty, str) or penalty not in ("auto", "gcv"):
         raise ValueError("penalty and df both set the smoothing; give only one of them.")
     found = choose_penalty(knots, order, "df", jnp.asarray(_inputs.positive_number(df, "df")))
     if is_traced(found):
@@ -149,7 +158,7 @@ class SmoothingSpline(LinearSmoother):
     _knots: SortedRows = eqx.field(repr=False)
     _pieces: Pieces = eqx.field(repr=False)
 
-    __repr__ = summary("order", "penalty", rows="data.x")
+    __repr__ = summary("order", "penalty", *REPORTED, rows="data.x")
 
     @property
     def penalty(self) -> Float[Array, ""] | np.float64:
@@ -224,9 +233,9 @@ class SmoothingSpline(LinearSmoother):
 
         return where_finite(evaluate, jnp.asarray(queries), self._root[None]), 1 / scale[None]
 
-    def _debiased(self, order: int) -> Self:
+    def _debiased(self, derivative: int) -> Self:
         # Half the bandwidth has 4^-m of the bias. A weak signal gets one as wide as the data.
-        knots, m = self._knots, max(self.order, order + 1)
+        knots, m = self._knots, max(self.order, derivative + 1)
         bandwidth = jnp.minimum(self._root / knots.widest_root(self.order), 1 / 8) / 2
         root = bandwidth * knots.widest_root(m)
         return dataclasses.replace(self, order=m, _root=root, _pieces=solve(knots, root, m))

@@ -15,8 +15,6 @@ from jaxnp._numerics import order, spline
 from jaxnp._numerics.branching import repair_if
 from jaxnp._numerics.staging import compiled
 
-_UNDETERMINED = 1e40
-
 
 class SortedRows(NamedTuple):
     """The rows in ascending order of x."""
@@ -110,7 +108,7 @@ def solve(knots: SortedRows, root: Float[Array, ""], m: int) -> Pieces:
         unit = lax.stop_gradient(unit).astype(knots.x.dtype)
         scale = unit.astype(np.float64) / extent
         taylor = [d * (scale**j / math.factorial(j)) for j, d in enumerate(found.derivatives)]
-        predicted = jnp.where(found.variance < _UNDETERMINED, found.predicted, np.nan)
+        predicted = jnp.where(found.variance < spline.UNDETERMINED, found.predicted, np.nan)
         leverage = found.variance / (1 + w * found.variance)
         narrow = (v.astype(unit.dtype) for v in (predicted, leverage))
         return Pieces(jnp.stack([term.astype(unit.dtype) for term in taylor]), unit, *narrow)

@@ -1,4 +1,4 @@
-"""The GCV score of many responses on one design, from the eigenvectors that all penalties share.
+"""The scores of many responses on one design, from the eigenvectors that all penalties share.
 
 Reference: Demmler and Reinsch (1975), Oscillation matrices with spline smoothing.
 """

@@ -1,0 +1,163 @@
+"""The reference and the bounds that each kind of regression gives to the one band."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float
+
+from jaxnp._derivatives import Derivative, Partials, partials
+from jaxnp._inputs import AnyArray, Data, Origin, Sample
+from jaxnp._inputs.weighting import extremes, usable
+from jaxnp._numerics.branching import repair_if
+from jaxnp._numerics.staging import compiled, is_traced
+from jaxnp._numerics.wide import in_float64
+from jaxnp.regression import LinearSmoother, PartiallyLinear
+from jaxnp.regression._bounds import response_bounds
+from jaxnp.regression._dependence import Dependence, dependence_of, df_cost
+from jaxnp.regression._reml import PenalisedBasis, contrasts
+from jaxnp.resampling._band_pilot import MOST_DF, pilot
+from jaxnp.resampling._band_reference import Reference, Whitened, refit, whitened
+from jaxnp.resampling._band_smoother import Spread, spread_of
+from jaxnp.sparse import Ridge
+
+Regression = LinearSmoother | PartiallyLinear | Ridge
+
+_MOST_COLUMNS = 4000
+
+
+def where_wanted(
+    fit: Regression, points: Data, derivative: Derivative
+) -> tuple[Partials, Float[AnyArray, "d m"], tuple[int, ...]]:
+    if isinstance(fit, Ridge):
+        if (wanted := partials(derivative, len(fit._design.x))).total:
+            raise ValueError("derivative must be 0 for ridge; see `.coef_standard_error`.")
+        return wanted, *fit._frame.origin.centre(points)
+    curve = fit.curve if isinstance(fit, PartiallyLinear) else fit
+    return curve._partials(derivative), *curve.origin.centre(points)
+
+
+def regression_spread(
+    fit: Regression, queries: Float[AnyArray, "d m"], wanted: Partials
+) -> tuple[Spread, Float[Array, "2 k"] | None]:
+    """In the user's units, with the bounds of the values if there can be any."""
+    if isinstance(fit, Ridge):
+        if len(fit._design.x) > _MOST_COLUMNS:
+            raise ValueError(f"a band for ridge takes at most {_MOST_COLUMNS:,} columns.")
+        return _of_ridge(fit, queries), None
+    if isinstance(fit, PartiallyLinear):
+        spread, _ = regression_spread(fit.curve, queries, wanted)
+        return _with_linear_part(spread, fit, queries, wanted), None
+
+    dependence, bounds = dependence_of(fit.data), response_bounds(fit.data, fit.y_origin)
+
+    def by_refit() -> Spread:
+        return _by_refit(fit, bounds, dependence, queries, wanted)
+
+    def by_pilot() -> Spread:
+        cost = df_cost(fit.data, dependence)
+        return _by_pilot(fit.data, fit.y_origin, bounds, dependence, cost, queries, wanted.total)
+
+    if fit.data.dimension > 1 or fit.origin.levels or fit.origin.factors or wanted.total > 1:
+        spread = by_refit()
+    elif not is_traced(finer := _is_finer_than_pilot(fit)):
+        spread = by_refit() if finer else by_pilot()
+    else:
+
+        def repair(kept: Spread) -> Spread:
+            return jax.tree.map(lambda a, b: jnp.where(finer, a, b), by_refit(), kept)
+
+        spread = repair_if(finer, repair, by_pilot())
+    return spread, None if wanted.total else _restored(fit.y_origin, bounds)
+
+
+@compiled()
+def _restored(origin: Origin, values: Array) -> Array:
+    return origin.restore(values)
+
+
+@compiled()
+def _is_finer_than_pilot(fit: LinearSmoother) -> Bool[Array, ""]:
+    low, high = extremes(fit.data.x, fit.data.weights)
+    return (lax.stop_gradient(fit)._rough_df() > MOST_DF) | (low == high).any()
+
+
+@compiled("wanted")
+def _by_refit(
+    fit: LinearSmoother, bounds: Array, dependence: Dependence, queries: AnyArray, wanted: Partials
+) -> Spread:
+    reference = refit(fit, jnp.asarray(queries), wanted)
+    spread = spread_of(reference, usable(fit.data), bounds, dependence)
+    return spread._replace(center=fit._in_user_units(spread.center, wanted))
+
+
+@compiled("derivative", sprawls=True)
+def _by_pilot(
+    data: Sample,
+    y_origin: Origin,
+    bounds: Array,
+    dependence: Dependence,
+    cost: Array,
+    queries: AnyArray,
+    derivative: int,
+) -> Spread:
+    points = jnp.where(jnp.isfinite(queries[0]), queries[0], 0)
+    spread = _by_response(
+        lambda one: pilot(one, cost, points, derivative), data, bounds, dependence
+    )
+    return spread if derivative else spread._replace(center=y_origin.restore(spread.center))
+
+
+def _by_response(
+    reference_of: Callable[[Sample], Reference], data: Sample, bounds: Array, dependence: Dependence
+) -> Spread:
+    data = usable(data)
+
+    def of_one(response: tuple[Array, Array]) -> Spread:
+        one = dataclasses.replace(data, y=response[0][None])
+        return spread_of(reference_of(one), one, response[1][:, None], dependence)
+
+    spreads = lax.map(of_one, (data.y, bounds.T))
+    return jax.tree.map(lambda leaf: jnp.moveaxis(leaf.squeeze(3), 0, 2), spreads)
+
+
+@compiled("wanted")
+def _with_linear_part(
+    spread: Spread, fit: PartiallyLinear, queries: AnyArray, wanted: Partials
+) -> Spread:
+    """The curve is that where the covariates are 0, which takes the coefficients' error too."""
+    shift, error = fit._at_zero(queries, wanted)
+    bias = jnp.hypot(spread.bias, error[..., None])
+    return spread._replace(center=spread.center + shift, bias=bias)
+
+
+@compiled()
+def _of_ridge(fit: Ridge, queries: AnyArray) -> Spread:
+    design, frame = fit._design, fit._frame
+    points = jnp.where(jnp.isfinite(queries), queries, 0)
+    points = points if frame.intercept else frame.origin.restore(points.T).T
+
+    def solve(data: Sample, points: Array, penalty: Array) -> tuple[Whitened, Array]:
+        x, points = (jnp.vstack([jnp.ones_like(v[: frame.intercept]), v]) for v in (data.x, points))
+        shares, y = data.w / data.w.sum(), data.y
+        roughness = jnp.diag(jnp.arange(len(x)) >= frame.intercept).astype(x.dtype)
+        gram, count = x * shares @ x.T, contrasts((shares > 0).sum(), frame.intercept, 1)
+        gram += jnp.diag(jnp.where(jnp.diagonal(gram) > 0, 1e-12 * jnp.diagonal(gram), 1))
+        basis = PenalisedBasis(gram, roughness, y * shares @ x.T, y[0] ** 2 @ shares, count)
+        found, theta = whitened(basis, penalty, penalty / 4, x, points)
+        return found, y[0] - theta @ x
+
+    def reference_of(data: Sample) -> Reference:
+        found, residuals = in_float64(solve, data, points, fit.penalty / design.w.sum())
+        units: Any = jnp.ones(()), jnp.ones(1)
+        return found.reference(residuals, data.w, jnp.arange(data.size), units)
+
+    unbounded = jnp.broadcast_to(jnp.array([[-jnp.inf], [jnp.inf]]), (2, len(design.y)))
+    data, independent = Sample(design.x, design.y, design.w), Dependence(None, jnp.zeros(()))
+    spread = _by_response(reference_of, data, unbounded, independent)
+    return (
+        spread._replace(center=frame.y_origin.restore(spread.center)) if frame.intercept else spread
+    )
