@@ -4,7 +4,7 @@ PYTHON ?= python3
 VENV ?= .venv
 JAX ?= jax
 
-.PHONY: demo test test-long lint api notebooks bench coverage rates sweep
+.PHONY: demo test test-long lint api notebooks bench real coverage rates sweep
 
 demo: .venv-demo/installed
 	.venv-demo/bin/python examples/demo.py
@@ -37,6 +37,12 @@ bench: .venv-bench/installed
 sweep: .venv/installed
 	.venv/bin/python -m benchmarks.sweep $(CASE)
 
+# The default smoothers on public and simulated data, beside mgcv. It needs R with that package.
+real: .venv-real/installed
+	.venv-real/bin/python -m benchmarks.real.known
+	.venv-real/bin/python -m benchmarks.real.simulated
+	.venv-real/bin/python -m benchmarks.real $(CASE)
+
 # How often the bands and the bootstrap's intervals cover the truth, by simulation.
 coverage: .venv/installed
 	.venv/bin/python -m benchmarks.coverage
@@ -49,6 +55,7 @@ rates: .venv/installed
 .venv/installed: EXTRAS = test,lint,notebooks
 .venv-newest/installed: EXTRAS = test
 .venv-demo/installed: EXTRAS = plot
+.venv-real/installed: EXTRAS = real
 .venv-bench/installed: EXTRAS = bench
 
 %/installed: pyproject.toml

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import jax
 import numpy as np
 from matplotlib.figure import Figure
 
@@ -16,7 +15,7 @@ def main() -> None:
     x, y = jaxnp.datasets.motorcycle()
     fit = jaxnp.local_polynomial(x, y)
     grid = np.linspace(5, 55, 200)
-    band = jaxnp.confidence_band(fit, grid, key=jax.random.key(0))
+    band = jaxnp.confidence_band(fit, grid, key=0)
 
     figure = Figure(figsize=(7, 3.4), layout="constrained")
     ax = plot.fit(fit, grid, band=band, data=(x, y), ax=figure.subplots())

@@ -1,0 +1,1 @@
+"""The default smoothers and their bands on public data, beside mgcv."""
