@@ -4,7 +4,7 @@ PYTHON ?= python3
 VENV ?= .venv
 JAX ?= jax
 
-.PHONY: demo test test-long lint api notebooks bench coverage rates sweep
+.PHONY: demo test test-long lint api notebooks bench gpu coverage rates sweep
 
 demo: .venv-demo/installed
 	.venv-demo/bin/python examples/demo.py
@@ -33,6 +33,10 @@ notebooks: .venv/installed
 bench: .venv-bench/installed
 	.venv-bench/bin/python -m benchmarks $(CASE)
 
+# On a GPU, beside the peers and our own CPU path: make gpu JAX="jax[cuda13]"
+gpu: .venv-gpu/installed
+	.venv-gpu/bin/python -m benchmarks.gpu $(CASE)
+
 # Every function through each interface, at three sizes: make sweep CASE="lasso --sizes small"
 sweep: .venv/installed
 	.venv/bin/python -m benchmarks.sweep $(CASE)
@@ -47,7 +51,7 @@ rates: .venv/installed
 	.venv/bin/python -m benchmarks.rates
 
 .venv/installed: EXTRAS = test,lint,notebooks
-.venv-newest/installed: EXTRAS = test
+.venv-newest/installed .venv-gpu/installed: EXTRAS = test
 .venv-demo/installed: EXTRAS = plot
 .venv-bench/installed: EXTRAS = bench
 

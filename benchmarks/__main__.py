@@ -32,7 +32,8 @@ def main() -> int:
     names = [name for name in CASES if name.startswith(tuple(arguments.cases) or "")]
 
     print(f"jax {jax.__version__}, {platform.machine()}, {os.cpu_count()} cores\n")
-    results = [run(name, CASES[name], quick=arguments.quick) for name in names]
+    full = not arguments.quick
+    results = [run(name, CASES[name], float64=full, peers=full) for name in names]
     print(f"\n{table(results)}")
     return 0 if all(result.agrees for result in results) else 1
 

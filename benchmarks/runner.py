@@ -7,19 +7,17 @@ from benchmarks.ours import measure
 from benchmarks.report import Result, duration
 
 
-def run(name: str, build: Callable[[], Case], *, quick: bool) -> Result:
-    """Print the details as they come. `quick` leaves out the peers and float64."""
+def run(name: str, build: Callable[[], Case], *, float64: bool, peers: bool) -> Result:
+    """Print the details as they come."""
     case = build()
     print(f"{name}: {case.job}", flush=True)
     ours = measure(build, float64=False)
     agrees = _show("jaxnp", ours.seconds, case.verify(ours.answer))
-    if quick:
-        return Result(name, case, ours, None, {}, agrees)
-
-    wide = measure(build, float64=True)
-    agrees &= _show("jaxnp, float64", wide.seconds, case.verify(wide.answer))
+    wide = measure(build, float64=True) if float64 else None
+    if wide:
+        agrees &= _show("jaxnp, float64", wide.seconds, case.verify(wide.answer))
     peer_seconds = {}
-    for peer in case.peers:
+    for peer in case.peers if peers else ():
         try:
             seconds, answer = peer.run()
         except NotInstalledError as reason:
@@ -28,7 +26,7 @@ def run(name: str, build: Callable[[], Case], *, quick: bool) -> Result:
         agrees &= _show(peer.name, seconds, peer.compare(ours.answer, answer))
         if peer.to_beat:
             peer_seconds[peer.name] = seconds
-    return Result(name, case, ours, wide.seconds, peer_seconds, agrees)
+    return Result(name, case, ours, wide and wide.seconds, peer_seconds, agrees)
 
 
 def _show(name: str, seconds: float, checks: Sequence[Check]) -> bool:

@@ -1,5 +1,8 @@
 """The lasso. adelie needs NumPy 1, so it runs in the Python that `ADELIE_PYTHON` names."""
 
+from collections.abc import Callable
+from typing import Any
+
 import jax
 import numpy as np
 from sklearn import linear_model
@@ -7,7 +10,7 @@ from sklearn import linear_model
 import jaxnp
 from benchmarks.case import Case, Check, Peer, curve_gap
 from benchmarks.peers import in_other_python, in_python, in_r
-from benchmarks.timing import once
+from benchmarks.timing import Timed, once
 
 _ADELIE = """
 import adelie
@@ -99,16 +102,22 @@ def cross_validated() -> Case:
     return Case("10 folds, 1,000 by 5,000", lambda: jaxnp.lasso(x, y, folds=folds).coef, [peer], 5)
 
 
-def resampled() -> Case:
+def resampled(count: int = 100, place: Callable[..., Any] = np.asarray, speedup: float = 2) -> Case:
+    """`place` puts our data where they start. The peer's time is scaled up from 100 fits."""
     x, y = _sample(1000, 5000)
-    counts = np.random.default_rng(0).multinomial(1000, np.full(1000, 1e-3), 100).astype(float)
+    counts = np.random.default_rng(0).multinomial(1000, np.full(1000, 1e-3), count).astype(float)
+    inputs = place(x), place(counts)
     fits = jax.jit(jax.vmap(lambda x, w: jaxnp.lasso(x, y, penalty=0.2, weights=w).coef, (None, 0)))
 
-    def loop() -> np.ndarray:
-        return np.stack([linear_model.Lasso(0.2).fit(x, y, w).coef_ for w in counts])
+    def loop() -> Timed:
+        seconds, coefs = once(
+            lambda: np.stack([linear_model.Lasso(0.2).fit(x, y, w).coef_ for w in counts[:100]])
+        )
+        return Timed(seconds * count / 100, coefs)
 
     def compare(ours: np.ndarray, theirs: np.ndarray) -> list[Check]:
-        return [Check("gap between the coefficients, over range", curve_gap(ours, theirs), 1e-3)]
+        gap = curve_gap(ours[:100], theirs)
+        return [Check("gap between the coefficients, over range", gap, 1e-3)]
 
-    peer = Peer("a loop over scikit-learn", lambda: once(loop), compare)
-    return Case("100 weighted lassos, 1,000 by 5,000", lambda: fits(x, counts), [peer], 2)
+    job, peer = f"{count:,} weighted lassos, 1,000 by 5,000", "a loop over scikit-learn"
+    return Case(job, lambda: fits(*inputs), [Peer(peer, loop, compare)], speedup)

@@ -28,18 +28,27 @@ class Measurement(NamedTuple):
     warm: float
     first: float
     megabytes: float
-    finite: bool
+    answer: Any = None  # ours alone
+
+    @property
+    def finite(self) -> bool:
+        return self.answer is None or not np.isnan(self.answer).any()
 
 
-def measure(name: str, size: int, ways: list[str], limit: float) -> dict[str, Measurement | str]:
-    """For some of `WAYS` or the names of peers, in turn; or why there is no measurement."""
+def measure(
+    name: str, size: int, ways: list[str], limit: float, start: Callable[[], None] | None = None
+) -> dict[str, Measurement | str]:
+    """For some of `WAYS` or the names of peers, in turn; or why there is no measurement.
+
+    The process calls `start` before it uses JAX.
+    """
     found: dict[str, Measurement | str] = {w: "-" for w in ways if not _applies(w, JOBS[name])}
     if not (ways := [way for way in ways if way not in found]):
         return found
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload([__name__])
     here, there = context.Pipe()
-    process = context.Process(target=_report, args=(there, name, size, ways))
+    process = context.Process(target=_report, args=(there, name, size, ways, start))
     process.start()
     there.close()
     reason = "out of time"
@@ -54,7 +63,11 @@ def measure(name: str, size: int, ways: list[str], limit: float) -> dict[str, Me
     return dict.fromkeys(ways, reason) | found
 
 
-def _report(pipe: Connection, name: str, size: int, ways: list[str]) -> None:
+def _report(
+    pipe: Connection, name: str, size: int, ways: list[str], start: Callable[[], None] | None
+) -> None:
+    if start:
+        start()
     jax.config.update("jax_enable_compilation_cache", False)
     job = JOBS[name]
     data = job.data(size)
@@ -96,14 +109,13 @@ def _through_adapter(name: str, options: dict[str, Any], x: np.ndarray, *y: np.n
 def _timed(call: Callable[[], Any], members: int = 1) -> tuple[Measurement, Any]:
     before, first = peak_bytes(), once(call)
     megabytes = (peak_bytes() - before) / 1e6
-    return Measurement(
-        fastest(call, _BUDGET).seconds / members, first.seconds, megabytes, True
-    ), first.answer
+    warm = fastest(call, _BUDGET).seconds / members
+    return Measurement(warm, first.seconds, megabytes), first.answer
 
 
 def _ours(way: str, job: Job, data: Data) -> Measurement:
     found, answer = _timed(_call(way, job, data), BATCH if way == "vmap" else 1)
-    return found._replace(finite=not np.isnan(answer).any())
+    return found._replace(answer=answer)
 
 
 def _peer(peer: Callable[..., Any] | R, data: Data) -> Measurement:
@@ -112,4 +124,4 @@ def _peer(peer: Callable[..., Any] | R, data: Data) -> Measurement:
     inputs = dict(zip("xy", data, strict=False))
     seconds = in_r(*peer, _BUDGET, **inputs)().seconds
     megabytes = in_r(peer.package, _R_MEMORY.format(peer.code), 0, **inputs)().answer
-    return Measurement(seconds, seconds, float(megabytes), True)
+    return Measurement(seconds, seconds, float(megabytes))
