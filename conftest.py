@@ -33,6 +33,12 @@ def float64():
         yield
 
 
+@pytest.fixture(params=["cpu", "gpu"])
+def backend(request, monkeypatch):
+    """The routes of each kind of device, on whichever is here. Compiled code keeps its route."""
+    monkeypatch.setattr(jax, "default_backend", lambda: request.param)
+
+
 @pytest.fixture
 def quick_compile():
     """Unoptimised code compiles twice as fast, which is all that counts on small data."""

@@ -1,5 +1,6 @@
 """Permutation p-values that control the family-wise error rate."""
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Key
@@ -95,18 +96,31 @@ def _adjusted(
         members = replicate(lambda key: draws.permutation(key, m + n) < m, key, size, size, first)
         null = extremity(columns, members.T.astype(columns.dtype))
         counted = (first + jnp.arange(size) < count).astype(columns.dtype)
-
-        def climb(largest: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
-            largest = jnp.maximum(largest, row[0])
-            return largest, (largest >= row[1]).astype(columns.dtype) @ counted
-
-        if step_down:
-            reached = lax.scan(climb, null[0], (null, hurdles))[1]
-        else:
-            reached = (null.max(0) >= hurdles[:, None]).astype(columns.dtype) @ counted
-        return totals + reached.astype(totals.dtype), None
+        return totals + _reached(null, hurdles, counted, step_down).astype(totals.dtype), None
 
     totals = lax.scan(add, jnp.ones(k, jnp.int32), jnp.arange(0, count, size))[0]
     # XLA would turn a constant divisor into a product, and move p-values across a round level.
     shares = lax.cummax(totals, reverse=True) / (count + 1 + 0 * (observed + observed.sum()))
     return shares.at[order].set(shares)
+
+
+def _reached(
+    null: Float[Array, "k b"],
+    hurdles: Float[Array, " k"],
+    counted: Float[Array, " b"],
+    step_down: bool,
+) -> Float[Array, " k"]:
+    """In how many counted permutations the largest of a column's rivals reaches its hurdle."""
+
+    def count(largest: Array, hurdles: Array) -> Array:
+        return (largest >= hurdles[..., None]).astype(counted.dtype) @ counted
+
+    def climb(largest: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
+        largest = jnp.maximum(largest, row[0])
+        return largest, count(largest, row[1])
+
+    if not step_down:
+        return count(null.max(0), hurdles)
+    if jax.default_backend() == "cpu":  # A step of a loop is cheap there, and `cummax` slow.
+        return lax.scan(climb, null[0], (null, hurdles))[1]
+    return count(lax.cummax(null), hurdles)

@@ -12,6 +12,7 @@ from statsmodels.stats.multitest import multipletests
 
 from jaxnp import multitest as mt
 from jaxnp import plot
+from jaxnp.multitest._max_t import _reached
 from tests import oracles
 from tests.oracles import R
 
@@ -166,6 +167,12 @@ def test_max_t_agrees_with_trying_every_split(equal_var, step_down):
         step_down=step_down,
     )
     assert (abs(ours - expected) <= 4 * np.sqrt(expected * (1 - expected) / 50_000) + 2e-5).all()
+
+
+def test_max_t_steps_down_alike_on_each_kind_of_device(backend):
+    null, hurdles = np.float32(R(0).normal(size=(300, 40))), np.float32(np.linspace(0, 3, 300))
+    reached = _reached(jnp.asarray(null), jnp.asarray(hurdles), 1.0 * (jnp.arange(40) < 33), True)
+    assert (reached == (np.maximum.accumulate(null) >= hurdles[:, None])[:, :33].sum(1)).all()
 
 
 @pytest.mark.parametrize(

@@ -26,10 +26,9 @@ CURVES = np.float32(
 W = np.float32(R(3).lognormal(size=N))
 
 
-@pytest.fixture(params=["cpu", "gpu"])
-def pool(request, monkeypatch):
-    """`pool` by the route of each kind of device."""
-    monkeypatch.setattr(jax, "default_backend", lambda: request.param)
+@pytest.fixture
+def pool(backend):
+    """A new function, so that it is traced again for each kind of device."""
     return lambda totals, widths: pooling.pool(totals, widths)
 
 
@@ -73,7 +72,7 @@ def test_float32_keeps_its_digits_over_a_million_rows():
         assert_close(shift, np.ones(n), 1e-4)  # Adding 1 to y adds 1 to the fit.
 
 
-@pytest.mark.parametrize("pool", ["gpu"], indirect=True)
+@pytest.mark.parametrize("backend", ["gpu"], indirect=True)
 def test_the_parallel_route_lowers_for_a_gpu(pool):
     gradient = jax.jit(jax.vmap(jax.grad(lambda y: pool(y * W, W)[0])))
     assert jax.export.export(gradient, platforms=["cuda"])(CURVES).platforms == ("cuda",)
