@@ -13,6 +13,9 @@ import jaxnp
 from tests import devices_job
 
 pytestmark = pytest.mark.usefixtures("quick_compile")
+on_cpu = pytest.mark.skipif(
+    jax.default_backend() != "cpu", reason="compares this process with CPU devices, bit for bit"
+)
 
 
 def run_jobs(folder, *arguments):
@@ -40,6 +43,7 @@ def assert_as_on_one_device(found):
     )
 
 
+@on_cpu
 def test_four_devices(tmp_path):
     (found,) = run_jobs(tmp_path, [])
     assert_as_on_one_device(found)
@@ -47,6 +51,7 @@ def test_four_devices(tmp_path):
     assert found["work_per_device"] < 0.3 * devices_job.work_per_device(None)
 
 
+@on_cpu
 def test_two_processes(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as server:
         address = f"127.0.0.1:{server.getsockname()[1]}"

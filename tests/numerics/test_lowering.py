@@ -57,7 +57,7 @@ def test_a_batch_of_factorisations_runs_in_turn_where_it_could_hang(wide):
         run = jax.jit(jax.vmap(lambda a: in_float64(both, a)))
         calls = [line for line in run.lower(a).as_text().splitlines() if "@lapack" in line]
         factor, inverse = run(a)
-    assert calls
+    assert calls or jax.default_backend() != "cpu"  # Only a CPU calls LAPACK.
     assert not on_oldest_cpu() or not any("2x3x4x4" in call for call in calls)
     assert_allclose(factor, np.linalg.cholesky(a), atol=1e-5)
     assert_allclose(inverse, np.linalg.inv(a), atol=1e-5)

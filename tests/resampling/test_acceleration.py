@@ -10,6 +10,7 @@ import scipy.stats
 from numpy.testing import assert_allclose
 
 from jaxnp import resampling as rs
+from tests.memory import plans_a_few_blocks
 from tests.resampling.support import boot, weighted_mean
 
 pytestmark = pytest.mark.usefixtures("quick_compile")
@@ -115,4 +116,4 @@ def test_a_million_rows_plan_bounded_memory_and_a_short_jackknife(scheme):
     column = jax.ShapeDtypeStruct((10**6,), "f4")
     traced = jax.jit(run).trace(column, column)
     assert max(leaf.shape[-1] for leaf in jax.tree.leaves(traced.out_info) if leaf.shape) == 2000
-    assert traced.lower().compile().memory_analysis().temp_size_in_bytes < 200e6
+    assert plans_a_few_blocks(traced.lower(), 200e6)

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from jaxnp._leakage import refuse_copied_rows
 from jaxnp.resampling import IID
+from tests.memory import plans_a_few_blocks
 from tests.resampling.support import KEY, boot, compilations, drawn_rows
 
 pytestmark = pytest.mark.usefixtures("quick_compile")
@@ -194,5 +195,5 @@ def test_bca_of_a_million_rows_and_its_gradient_plan_bounded_memory():
     def low(x):
         return boot(jnp.var, x, method="bca", n_resamples=2000).confidence_interval.low
 
-    plan = jax.jit(jax.value_and_grad(low)).lower(jax.ShapeDtypeStruct((10**6,), "f4")).compile()
-    assert plan.memory_analysis().temp_size_in_bytes < 200e6
+    plan = jax.jit(jax.value_and_grad(low)).lower(jax.ShapeDtypeStruct((10**6,), "f4"))
+    assert plans_a_few_blocks(plan, 200e6)

@@ -8,6 +8,7 @@ from sklearn.gaussian_process import kernels as peers
 
 from jaxnp import rkhs
 from jaxnp.rkhs import RBF, Features, Laplace, Linear, Matern, Polynomial, Sobolev, gram
+from tests.memory import plans_a_few_blocks
 from tests.oracles import R, assert_close
 
 pytestmark = pytest.mark.usefixtures("quick_compile")
@@ -77,7 +78,7 @@ def test_the_product_and_its_gradient_without_the_matrix():
     assert_allclose(product(0.5), (v @ matrix @ v, v @ slopes[..., 0] @ v / 0.5), rtol=1e-5)
     column = jax.ShapeDtypeStruct((100_000,), np.float32)
     gradient = jax.jit(jax.grad(lambda x: rkhs.gram_product(RBF(), x, x).sum()))
-    assert gradient.lower(column).compile().memory_analysis().temp_size_in_bytes < 2**27
+    assert plans_a_few_blocks(gradient.lower(column), 2**27)
 
 
 def test_mercer_expands_the_kernel():
