@@ -33,7 +33,7 @@ notebooks: .venv/installed
 bench: .venv-bench/installed
 	.venv-bench/bin/python -m benchmarks $(CASE)
 
-# On a GPU, beside the peers and our own CPU path: make gpu JAX="jax[cuda13]"
+# On a GPU, beside the peers and our own CPU path: make gpu CASE="boot-mean svm"
 gpu: .venv-gpu/installed
 	.venv-gpu/bin/python -m benchmarks.gpu $(CASE)
 
@@ -52,6 +52,7 @@ rates: .venv/installed
 
 .venv/installed: EXTRAS = test,lint,notebooks
 .venv-newest/installed .venv-gpu/installed: EXTRAS = test
+.venv-gpu/installed: JAX = $(if $(shell command -v nvidia-smi),jax[cuda13],jax)
 .venv-demo/installed: EXTRAS = plot
 .venv-bench/installed: EXTRAS = bench
 

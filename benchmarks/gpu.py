@@ -65,7 +65,7 @@ def main() -> int:
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     multiprocessing.set_forkserver_preload([measure.__module__])
     if jax.default_backend() != "gpu":
-        print('JAX finds no GPU, so nothing was timed. With one, run: make gpu JAX="jax[cuda13]"')
+        print("JAX finds no GPU, so nothing was timed.")
         return 0
     cores = sorted(os.sched_getaffinity(0))
     print(f"jax {jax.__version__}, {jax.devices()[0].device_kind}, {len(cores)} cores\n")
