@@ -10,9 +10,14 @@ from jaxnp._numerics.staging import is_traced
 rows_are_copied = jax.make_user_context(default_value=False)
 
 
+def may_hold_copies(data: Any) -> bool:
+    """Whether `data` is a resample with repeated rows."""
+    return rows_are_copied.value and is_traced(data)
+
+
 def refuse_copied_rows(data: Any) -> None:
     """Raise if `data`, about to be cross-validated, is a resample with repeated rows."""
-    if rows_are_copied.value and is_traced(data):
+    if may_hold_copies(data):
         raise ValueError(
             "statistic cross-validates on resampled rows: a row that is left out is predicted by "
             "its own copies, and the bandwidth collapses. Use the weighted form: give the "

@@ -11,7 +11,7 @@ from jax.sharding import Mesh
 from jaxtyping import Array, Float, Key
 
 from jaxnp import _inputs
-from jaxnp._bandwidth.fit import KernelFit, bandwidth_fields, kernel_sample
+from jaxnp._bandwidth.fit import KernelFit, kernel_sample
 from jaxnp._derivatives import Derivative, Partials, partials
 from jaxnp._inputs import AnyArray, Data
 from jaxnp._inputs.weighting import total_weight, usable
@@ -24,8 +24,10 @@ from jaxnp._numerics.sums.queries import where_finite
 from jaxnp._printing import summary
 from jaxnp.density import _support
 from jaxnp.density._bumps import CONVOLVED, Bumps
-from jaxnp.density._rules import rules
+from jaxnp.density._normal_cdf import normal_cdf
+from jaxnp.density._shape import shape_fields
 from jaxnp.density._support import Support
+from jaxnp.density._tilt import Tilt, tiltable
 from jaxnp.kernels import Categorical
 from jaxnp.kernels._product import (
     KernelSpec,
@@ -44,21 +46,30 @@ _LEAST_BINNED_MASS = 1e-10  # of the total weight: below it, a log needs rows ou
 def kde(
     x: Data,
     *,
-    bandwidth: Data = "plugin",
+    bandwidth: Data = "auto",
+    correlation: Data = "auto",
     kernel: KernelSpec = "gaussian",
     weights: Data = None,
     bounds: Any = None,
     method: str = "auto",
     mesh: Mesh | None = None,
 ) -> "KernelDensity":
-    """Estimate a density by the weighted mean of K((x_i - x) / h) / h, a product over columns.
+    """Estimate a density by the weighted mean of K((x_i - x) / h) / h.
+
+    With several columns the kernel is a product, or a Gaussian tilted to the covariance
+    diag(h) R diag(h), where R is the correlation.
 
     Args:
         x: Shape `(n,)` or `(n, d)`. Columns of text, or of a categorical type, are categories: in
             those the estimate is a probability, which sums to 1 over the levels.
         bandwidth: A number, one for each column, or a rule: "plugin" (Sheather-Jones), "cv" (least
             squares), "likelihood_cv", "silverman" or "scott". A rule's value is converted to the
-            kernel in use. The entry of a categorical column is its smoothing.
+            kernel in use. The entry of a categorical column is its smoothing. "auto" is "plugin",
+            unless it is chosen together with the correlation.
+        correlation: None for a product kernel, or a `(d, d)` matrix. Only Gaussian columns without
+            bounds can be correlated. "auto" goes with `bandwidth="auto"`, and compares kernels from
+            the plug-in product to Scott's tilted one by their leave-one-out likelihood; beside any
+            other bandwidth it is None.
         kernel: A name, a `jaxnp.kernels.Kernel`, or a tuple with one for each column.
             `jaxnp.kernels.Categorical` marks a column of codes.
         weights: One for each row; 0 leaves a row out.
@@ -80,16 +91,24 @@ def kde(
     if bounds is not None and is_traced(support, data):
         inside = _support.contains(support, data.x)
         data = dataclasses.replace(data, x=jnp.where(inside, data.x, jnp.nan))
-    fields = bandwidth_fields(bandwidth, rules(kernels, support), data, origin, kernels, method)
+    fields = shape_fields(bandwidth, correlation, data, origin, kernels, support, method)
     return KernelDensity(data, origin, kernels, method, support=support, **fields)
 
 
 class KernelDensity(KernelFit):
-    """The fit that `kde` returns."""
+    """The fit that `kde` returns.
+
+    Attributes:
+        correlation: The kernel's. It is None where no tilt was considered, and the identity where
+            one was and the product kernel was better.
+    """
 
     support: Support
+    correlation: Float[Array, "d d"] | None
 
-    __repr__ = summary("kernels", "bandwidth", rows="data.x")
+    def __repr__(self) -> str:
+        tilt = () if self.correlation is None else ("correlation",)
+        return summary("kernels", "bandwidth", *tilt, rows="data.x")(self)
 
     def __call__(self, points: Data, derivative: Derivative = 0) -> Float[Array, "..."]:
         """The density, or a derivative of it, at `points`.
@@ -116,7 +135,10 @@ class KernelDensity(KernelFit):
                     f"cdf needs an order, and {self.origin.column_name(j)} is an unordered "
                     "category; make it an ordered one, or fit each level's rows separately."
                 )
-        return _cdf(self, *self.origin.centre(points, allow_infinite=True))
+        fit, matrix = self, self.correlation
+        if matrix is not None and not is_traced(matrix) and np.count_nonzero(matrix) == len(matrix):
+            fit = dataclasses.replace(self, correlation=None)  # A product needs no quadrature.
+        return _cdf(fit, *self.origin.centre(points, allow_infinite=True))
 
     def sample(self, key: Key[Array, ""], n: int) -> Float[Array, " n *d"]:
         """Draw `n` rows from the estimate. Times come back as counts of their unit.
@@ -155,8 +177,9 @@ class KernelDensity(KernelFit):
 
     def _values(self, queries: Float[AnyArray, "d m"], wanted: Partials) -> Float[Array, "m o"]:
         bumps, (source, total) = self._bumps, self._rows()
-        sums = self._inside(lambda q: bumps.sums(source, q, wanted.orders), queries)
-        return jnp.stack(sums, -1) / total * self._unit(wanted)
+        orders, combined = self._tilt.chain_rule(wanted.orders)
+        sums = self._inside(lambda q: bumps.sums(source, q, orders), queries)
+        return combined(jnp.stack(sums)).T / total * self._unit(wanted)
 
     @property
     def _lengths(self) -> Float[Array, " d"]:
@@ -167,19 +190,23 @@ class KernelDensity(KernelFit):
     def _bumps(self) -> Bumps:
         return Bumps(self.kernels, self.support, self._h, self._auto)
 
+    @property
+    def _tilt(self) -> Tilt:
+        return Tilt(self.kernels, self._h, self.correlation)
+
     def _rows(self) -> tuple[Source, Float[Array, ""]]:
-        """The rows, weighted by what to multiply their bumps by, and their total weight."""
+        """The upright rows, weighted by what to multiply their bumps by, and their total weight."""
         data = usable(self.data)
         x = _support.clip(self.support, data.x)
         kept = self._bumps.kept_mass(x)
         w = data.w / kept if isinstance(kept, jax.Array) else data.weights
-        return Source(x, w, devices=data.devices), total_weight(data)
+        return Source(self._tilt.upright(x), w, devices=data.devices), total_weight(data)
 
     def _inside(self, evaluate: Any, queries: Float[AnyArray, "d m"], outside: float = 0) -> Any:
-        """`evaluate(queries)` within the bounds, and `outside` beyond them."""
+        """`evaluate` of the upright queries within the bounds, and `outside` beyond them."""
 
         def bounded(queries: Array) -> Any:
-            values = evaluate(_support.clip(self.support, queries))
+            values = evaluate(self._tilt.upright(_support.clip(self.support, queries)))
             inside = _support.contains(self.support, queries)
             return jax.tree.map(lambda leaf: jnp.where(inside, leaf.T, outside).T, values)
 
@@ -187,7 +214,8 @@ class KernelDensity(KernelFit):
 
     def _unit(self, wanted: Partials) -> Float[Array, " o"]:
         """What turns a mean of bumps into a density or its derivative."""
-        return ((1 / self._lengths) ** (1 + np.array(wanted.orders))).prod(1)
+        unit = ((1 / self._lengths) ** (1 + np.array(wanted.orders))).prod(1)
+        return unit * jnp.exp(-self._tilt.log_volume)
 
 
 @compiled("wanted", "shape")
@@ -215,13 +243,14 @@ def _logpdf(fit: KernelDensity, queries: AnyArray, shape: Shape) -> Array:
         return repair_by_rows(faint, log_sum, source, queries, jnp.log(jnp.where(faint, 1, sums)))
 
     logs = fit._inside(evaluate, queries, -math.inf)
-    return (logs - jnp.log(total) - jnp.log(fit._lengths).sum()).reshape(shape)
+    log_volume = jnp.log(fit._lengths).sum() + fit._tilt.log_volume
+    return (logs - jnp.log(total) - log_volume).reshape(shape)
 
 
 @compiled("shape")
 def _cdf(fit: KernelDensity, queries: AnyArray, shape: Shape) -> Array:
-    (source, total), h = fit._rows(), fit._h
-    x = source.x
+    (source, total), h = dataclasses.replace(fit, correlation=None)._rows(), fit._h
+    x, tilted = source.x, () if fit.correlation is None else tiltable(fit.kernels, fit.support)
 
     def below(j: int, offset: Array) -> Array:
         return continuous(fit.kernels)[j].cdf(-offset * (1 / h[j]))
@@ -232,8 +261,13 @@ def _cdf(fit: KernelDensity, queries: AnyArray, shape: Shape) -> Array:
             if isinstance(kernel, Categorical)
             else fit.support[j].mass_below(lambda at, j=j: below(j, x[j] - at), near.query[j])
             for j, kernel in enumerate(fit.kernels)
+            if j not in tilted
         )
-        return dot(math.prod(masses, start=jnp.ones(())), near.payload[0]) / total
+        joint = jnp.ones(())
+        if fit.correlation is not None:
+            limits = jnp.stack([-near.offsets[j] * (1 / h[j]) for j in tilted])
+            joint = normal_cdf(limits, fit.correlation[np.ix_(tilted, tilted)])
+        return dot(math.prod(masses, start=joint), near.payload[0]) / total
 
     def unreflected(at: Array) -> Array:
         def visit(near: Neighbours) -> Array:
@@ -265,7 +299,7 @@ def _sample(fit: KernelDensity, key: Array, n: int) -> Array:
     row_key, noise_key = jax.random.split(key)
     p = data.weights if data.weights is None else data.w / data.w.sum()
     rows = data.x[:, jax.random.choice(row_key, data.size, (n,), p=p)]
-    least = jnp.finfo(h.dtype).epsneg
+    rows, least = fit._tilt.upright(rows), jnp.finfo(h.dtype).epsneg
     columns = []
     for j, level in enumerate(jax.random.uniform(noise_key, rows.shape)):
         interval, kernel = fit.support[j], fit.kernels[j]
@@ -279,7 +313,8 @@ def _sample(fit: KernelDensity, key: Array, n: int) -> Array:
         noise = kernel.quantile(jnp.clip(first + (last - first) * level, least, 1 - least))
         draws = rows[j] + h[j] * noise
         columns.append(interval.clip(2 * interval.clip(draws) - draws) if interval.walls else draws)
-    draws = jnp.where(_can_restore(fit), fit.origin.restore(jnp.stack(columns, -1)), jnp.nan)
+    draws = fit._tilt.tilted(jnp.stack(columns)).T
+    draws = jnp.where(_can_restore(fit), fit.origin.restore(draws), jnp.nan)
     return draws[:, 0] if len(columns) == 1 else draws
 
 
@@ -291,17 +326,20 @@ def _cv_score(fit: KernelDensity) -> Array:
     square, level = bumps.sums(source, x, [convolved, plain])
     own = scaled * jax.vmap(bumps.own)(x.T)
     terms = scaled * square / total - 2 * w * safe.divide(level - own, total - w)
-    return terms.sum() / total * (1 / fit._lengths).prod()
+    return terms.sum() / total * fit._unit(partials(0, len(x)))[0]
 
 
 @compiled("wanted", "shape")
 def _standard_error(fit: KernelDensity, queries: AnyArray, wanted: Partials, shape: Shape) -> Array:
     bumps, (source, total), w = fit._bumps, fit._rows(), usable(fit.data).w
     source, squares = source._replace(weights=w, factors=[w]), (w**2).sum()
+    orders, combined = fit._tilt.chain_rule(wanted.orders)
 
     def variance(near: Neighbours) -> Float[Array, " o"]:
         kept = bumps.kept_mass(near.query[:, None] + jnp.stack(near.offsets))
-        heights = safe.divide(jnp.stack([bumps.at(near, order) for order in wanted.orders]), kept)
+        heights = safe.divide(
+            combined(jnp.stack([bumps.at(near, order) for order in orders])), kept
+        )
         mean = dot(heights, near.payload[0]) / total
         unseen = squares - near.payload[1].sum()
         unseen = jnp.where(unseen > 1e-6 * squares, unseen, 0)

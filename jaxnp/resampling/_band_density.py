@@ -28,6 +28,7 @@ def density_pivot(fit: KernelDensity, queries: Float[Array, "d m"], wanted: Part
     data, h = usable(fit.data), fit._h
     total, size = data.w.sum(), data.w.sum() ** 2 / (data.w**2).sum()
     w = data.w * (size / total)  # so that a typical row counts 1
+    upright_orders, combined = fit._tilt.chain_rule(wanted.orders)
 
     def sums(near: Neighbours) -> tuple[Array, ...]:
         def corrected(orders: tuple[int, ...]) -> tuple[Array, Array]:
@@ -40,13 +41,14 @@ def density_pivot(fit: KernelDensity, queries: Float[Array, "d m"], wanted: Part
             heights, roughness = zip(*columns, strict=True)
             return math.prod(heights, start=jnp.ones(())), math.prod(roughness, start=jnp.ones(()))
 
-        heights, roughness = map(jnp.stack, zip(*map(corrected, wanted.orders), strict=True))
+        heights, roughness = map(jnp.stack, zip(*map(corrected, upright_orders), strict=True))
+        heights, roughness = combined(heights), combined(roughness, power=2)
         w, w2 = near.payload
         moments = dot(heights, w), dot(heights**2, w2)
         return *moments, roughness, sketch(heights * safe.sqrt(w2), near.ids)[:, None]
 
     def evaluate(queries: Array) -> tuple[Array, ...]:
-        return fit._bumps.visit(sums, Source(data.x, w, [w]), queries)
+        return fit._bumps.visit(sums, Source(fit._tilt.upright(data.x), w, [w]), queries)
 
     count, squares, roughness, sketches = fit._inside(evaluate, queries)
     variance = jnp.maximum(squares - count**2 / size, 0)

@@ -23,13 +23,15 @@ _MEDIAN_RBF = RBF("median")
 class KernelDensity(DensityMixin, Estimator):
     """`jaxnp.kde` as an estimator."""
 
-    bandwidth: Data = "plugin"
+    bandwidth: Data = "auto"
+    correlation: Data = "auto"
     kernel: KernelSpec = "gaussian"
     bounds: Any = None
     method: str = "auto"
 
     _function = staticmethod(density.kde)
     bandwidth_ = from_fit("bandwidth")
+    correlation_ = from_fit("correlation")
 
     def score_samples(self, X: Data) -> np.ndarray:
         """The log density at each row."""
