@@ -14,16 +14,27 @@ from jaxnp import _inputs
 from jaxnp._bandwidth.fit import KernelFit, kernel_sample
 from jaxnp._derivatives import Derivative, Partials, partials
 from jaxnp._inputs import AnyArray, Data
+from jaxnp._inputs.dependence import with_dependence
 from jaxnp._inputs.weighting import total_weight, usable
 from jaxnp._leakage import refuse_copied_rows
 from jaxnp._numerics import safe
+from jaxnp._numerics.blocks import block_size
 from jaxnp._numerics.staging import compiled, is_traced
 from jaxnp._numerics.sums import windows
-from jaxnp._numerics.sums.exact import Neighbours, Source, dot, over_rows, repair_by_rows
+from jaxnp._numerics.sums.exact import (
+    Neighbours,
+    Source,
+    Visit,
+    all_rows,
+    dot,
+    over_rows,
+    repair_by_rows,
+)
 from jaxnp._numerics.sums.queries import where_finite
 from jaxnp._printing import summary
 from jaxnp.density import _support
 from jaxnp.density._bumps import CONVOLVED, Bumps
+from jaxnp.density._clusters import by_cluster, cluster_errors
 from jaxnp.density._normal_cdf import normal_cdf
 from jaxnp.density._shape import shape_fields
 from jaxnp.density._support import Support
@@ -50,6 +61,7 @@ def kde(
     correlation: Data = "auto",
     kernel: KernelSpec = "gaussian",
     weights: Data = None,
+    clusters: Data = None,
     bounds: Any = None,
     method: str = "auto",
     mesh: Mesh | None = None,
@@ -73,6 +85,8 @@ def kde(
         kernel: A name, a `jaxnp.kernels.Kernel`, or a tuple with one for each column.
             `jaxnp.kernels.Categorical` marks a column of codes.
         weights: One for each row; 0 leaves a row out.
+        clusters: A label for each row, if rows with the same label depend on each other. The rules,
+            `.cv_score`, `.standard_error` and the confidence band then follow them.
         bounds: `(low, high)` with None for an open end, or one such pair for each column. Mass
             that would fall outside is reflected back in.
         method: "auto" may bin large data, within 1e-4 of "exact".
@@ -86,6 +100,8 @@ def kde(
     Reference: Wand and Jones (1995), Kernel Smoothing.
     """
     data, origin, _, kernels = kernel_sample(x, None, weights, mesh, kernel)
+    if clusters is not None:
+        data = with_dependence(data, clusters)
     method = _inputs.choice(method, "method", ("auto", "exact"))
     support = _support.support_of(bounds, data, origin)
     if bounds is not None and is_traced(support, data):
@@ -157,7 +173,8 @@ class KernelDensity(KernelFit):
 
     def cv_score(self) -> Float[Array, ""]:
         """Least-squares cross-validation: the integrated squared error, less a constant."""
-        refuse_copied_rows(self.data)
+        if self.data.clusters is None:
+            refuse_copied_rows(self.data)
         return _cv_score(self)
 
     def standard_error(self, points: Data, derivative: Derivative = 0) -> Float[Array, "..."]:
@@ -189,6 +206,11 @@ class KernelDensity(KernelFit):
     @property
     def _bumps(self) -> Bumps:
         return Bumps(self.kernels, self.support, self._h, self._auto)
+
+    def _visit(self, visit: Visit, source: Source, queries: Float[AnyArray, "d m"]) -> Any:
+        """`visit` at each query. A cluster's total needs every row, in its own place."""
+        route = self._bumps.visit if self.data.clusters is None else over_rows
+        return self._inside(lambda upright: route(visit, source, upright), queries)
 
     @property
     def _tilt(self) -> Tilt:
@@ -323,9 +345,18 @@ def _cv_score(fit: KernelDensity) -> Array:
     bumps, (source, total), w = fit._bumps, fit._rows(), usable(fit.data).w
     x, (scaled,) = source.x, source.payload
     plain, convolved = (0,) * len(x), (CONVOLVED,) * len(x)
-    square, level = bumps.sums(source, x, [convolved, plain])
-    own = scaled * jax.vmap(bumps.own)(x.T)
-    terms = scaled * square / total - 2 * w * safe.divide(level - own, total - w)
+    if (clusters := fit.data.clusters) is None:
+        square, level = bumps.sums(source, x, [convolved, plain])
+        others, left_out = level - scaled * jax.vmap(bumps.own)(x.T), w
+    else:
+
+        def outside(row: tuple[Array, Array]) -> Array:
+            return dot(bumps.at(all_rows(source, row[0]), plain), scaled * (clusters != row[1]))
+
+        (square,) = bumps.sums(source, x, [convolved])
+        others = source.devices.map(outside, (x.T, clusters), block_size(len(w)))
+        left_out = by_cluster(w, clusters)[clusters]
+    terms = scaled * square / total - 2 * w * safe.divide(others, total - left_out)
     return terms.sum() / total * fit._unit(partials(0, len(x)))[0]
 
 
@@ -340,10 +371,12 @@ def _standard_error(fit: KernelDensity, queries: AnyArray, wanted: Partials, sha
         heights = safe.divide(
             combined(jnp.stack([bumps.at(near, order) for order in orders])), kept
         )
+        if fit.data.clusters is not None:
+            return (cluster_errors(heights, w, fit.data.clusters) ** 2).sum(1)
         mean = dot(heights, near.payload[0]) / total
         unseen = squares - near.payload[1].sum()
         unseen = jnp.where(unseen > 1e-6 * squares, unseen, 0)
         return dot((heights - mean[:, None]) ** 2, near.payload[1]) + mean**2 * unseen
 
-    variances = fit._inside(lambda q: bumps.visit(variance, source, q), queries)
+    variances = fit._visit(variance, source, queries)
     return (safe.sqrt(variances) / total * fit._unit(wanted)).reshape(shape + wanted.shape)

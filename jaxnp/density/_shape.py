@@ -11,6 +11,7 @@ from jaxnp._inputs.correlations import correlation_matrix
 from jaxnp._leakage import may_hold_copies
 from jaxnp._numerics.staging import is_traced
 from jaxnp.density._rules import rules
+from jaxnp.density._rules.clustered import Clustered, design_effect
 from jaxnp.density._rules.tilt import choose_tilt
 from jaxnp.density._support import Support
 from jaxnp.density._tilt import tiltable
@@ -35,7 +36,13 @@ def shape_fields(
     if not automatic and correlation is not None:
         given = _inputs.to_device(correlation_matrix(correlation, origin, columns))
     matrix = given if columns else None
-    named = rules(kernels, support, matrix)
+    named, clusters, effect = rules(kernels, support, matrix), data.clusters, 1.0
+    if clusters is not None and isinstance(bandwidth, str):
+        effect = design_effect(kernels, data)
+        named = {
+            name: lambda rule=rule: Clustered(kernels, rule(), clusters, effect)
+            for name, rule in named.items()
+        }
     fields = bandwidth_fields(bandwidth, named, data, origin, kernels, method)
     if given is not None and is_traced(given):
         valid = jnp.isfinite(given).all()
@@ -44,5 +51,5 @@ def shape_fields(
     automatic = automatic and isinstance(bandwidth, str) and bandwidth == "auto"
     if automatic and columns and not takes_negative_values(kernels):
         h, copied = fields["bandwidth"], may_hold_copies(data)
-        fields["bandwidth"], matrix = choose_tilt(kernels, support, data, h, copied)
+        fields["bandwidth"], matrix = choose_tilt(kernels, support, data, h, effect, copied)
     return fields | {"correlation": matrix}

@@ -12,9 +12,11 @@ from jaxnp._inputs.weighting import usable
 from jaxnp._numerics import safe
 from jaxnp._numerics.sums.exact import Neighbours, Source, dot
 from jaxnp.density import KernelDensity
+from jaxnp.density._clusters import by_cluster, cluster_errors
+from jaxnp.density._rules.clustered import design_effect
 from jaxnp.density._support import Interval
 from jaxnp.kernels import Categorical, Kernel
-from jaxnp.resampling._band_pivot import Pivot, multiplier_draw, sketch
+from jaxnp.resampling._band_pivot import Pivot, multiplier_draw, sketch, student
 
 _TAIL = 8.0
 
@@ -44,24 +46,34 @@ def density_pivot(fit: KernelDensity, queries: Float[Array, "d m"], wanted: Part
         heights, roughness = map(jnp.stack, zip(*map(corrected, upright_orders), strict=True))
         heights, roughness = combined(heights), combined(roughness, power=2)
         w, w2 = near.payload
-        moments = dot(heights, w), dot(heights**2, w2)
-        return *moments, roughness, sketch(heights * safe.sqrt(w2), near.ids)[:, None]
+        count, terms = dot(heights, w), heights * safe.sqrt(w2)
+        variance = jnp.maximum(dot(heights**2, w2) - count**2 / size, 0)
+        if data.clusters is not None:
+            terms = cluster_errors(heights, w, data.clusters)
+            # Where few clusters are near, their own estimate is often far too small.
+            variance = jnp.maximum((terms**2).sum(1), variance)
+        return count, variance, roughness, sketch(terms, near.ids)[:, None]
 
-    def evaluate(queries: Array) -> tuple[Array, ...]:
-        return fit._bumps.visit(sums, Source(fit._tilt.upright(data.x), w, [w]), queries)
-
-    count, squares, roughness, sketches = fit._inside(evaluate, queries)
-    variance = jnp.maximum(squares - count**2 / size, 0)
+    source = Source(fit._tilt.upright(data.x), w, [w])
+    count, variance, roughness, sketches = fit._visit(sums, source, queries)
+    effect, df = 1.0, None
+    if data.clusters is not None:
+        n_clusters = size**2 / (by_cluster(w, data.clusters) ** 2).sum()
+        # Clusters' counts are skewed, so their variance is less well known than a normal's.
+        effect, df = design_effect(fit.kernels, data), (n_clusters - 1) / 2
     unit = fit._unit(wanted) / size
 
     def limits(z: Float[Array, " 1"]) -> tuple[Array, Array]:
+        z = z if df is None else student(z, df)
         # One imagined row keeps each estimate of the variance sensible in an empty window.
+        # With clusters, it stands for as many rows as come together.
         if wanted.total:
-            margin = z * safe.sqrt(variance + roughness / 2)
+            margin = z * safe.sqrt(variance + effect**2 * roughness / 2)
             low, high = count - margin, count + margin
         else:
             mean = jnp.maximum(count, 0)
-            shift = z**2 * safe.divide(variance + roughness**2, mean + roughness) / 4
+            imagined = effect * roughness
+            shift = z**2 * safe.divide(variance + imagined**2, mean + imagined) / 4
             low = jnp.maximum(safe.sqrt(mean) - safe.sqrt(shift), 0) ** 2
             high = (safe.sqrt(mean + shift / 2) + safe.sqrt(shift)) ** 2
         return (low * unit)[..., None], (high * unit)[..., None]

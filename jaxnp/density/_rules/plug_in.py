@@ -46,7 +46,7 @@ class PlugIn(WithSupport):
                 if d == 1
                 else pairs_of(rows, self.cells_in_reach, pairs.devices, exact=pairs.exact)
             )
-            return _solve_the_equation(support, marginal, scale, low, high)
+            return _solve_the_equation(support, marginal, summary.size[0], scale, low, high)
 
         solve = jax.jit(solve)  # so that columns alike are traced once
         scale = summary.scale(1.349)
@@ -63,9 +63,9 @@ class PlugIn(WithSupport):
 
 
 def _solve_the_equation(
-    support: Support, pairs: Pairs, scale: Array, low: Array, high: Array
+    support: Support, pairs: Pairs, n: Array, scale: Array, low: Array, high: Array
 ) -> tuple[Float[Array, ""], Float[Array, ""], Bool[Array, ""]]:
-    n, total = pairs.rows.effective_size, pairs.rows.weight.sum()
+    total = pairs.rows.weight.sum()
 
     def log_curvature(order: Array | int, width: Array) -> Array:
         """The log of |mean derivative of the density|, of order 4 or 6, estimated at this width."""

@@ -15,6 +15,7 @@ from jaxnp._numerics.order import argsort
 from jaxnp._numerics.staging import compiled
 from jaxnp._numerics.sums.exact import Source, all_rows
 from jaxnp.density._bumps import Bumps
+from jaxnp.density._clusters import cluster_errors
 from jaxnp.density._support import Support
 from jaxnp.density._tilt import Tilt, in_bandwidths, tiltable
 from jaxnp.kernels._product import Kernels, continuous, except_categories
@@ -45,16 +46,22 @@ class _Subset(NamedTuple):
 
 @compiled("copied", repeats=True)
 def choose_tilt(
-    kernels: Kernels, support: Support, data: Sample, h: Float[Array, " d"], copied: bool
+    kernels: Kernels,
+    support: Support,
+    data: Sample,
+    h: Float[Array, " d"],
+    effect: Float[Array, ""] | float,
+    copied: bool,
 ) -> tuple[Float[Array, " d"], Float[Array, "d d"]]:
     """Bandwidths and a correlation, given the bandwidths `h` of a product kernel.
 
     The product kernel suits separate groups and rounded columns, and Scott's rule with the
     sample's covariance suits one cloud. The better of the two is kept unless a kernel between them
-    is clearly better still. `copied` says that equal rows are copies, to be left out together.
+    is clearly better still. `effect` is the design effect of the clusters, which are left out
+    whole. So are equal rows, if `copied` says that they are copies.
     """
     data, columns = usable(data), np.array(tiltable(kernels, support))
-    size = data.w.sum() ** 2 / (data.w**2).sum()
+    size = data.w.sum() ** 2 / (data.w**2).sum() / effect
     u = in_bandwidths(data.x[columns], h[columns, None])
     candidates = _candidates(kernels, columns, u, data.w, h, size)
     fixed = lax.stop_gradient((kernels, support, data, u, candidates, size))
@@ -124,6 +131,8 @@ def _best(
     n_rows = min(data.size, _MOST_ROWS)
     rows, scored = _subsets(u, data.w, n_rows, max(_FEWEST_SCORED, _MOST_PAIRS // n_rows))
     x, queries = data.x[:, rows.ids], data.x[:, scored.ids]
+    groups = jnp.arange(data.size) if data.clusters is None else data.clusters
+    of_rows, of_scored = groups[rows.ids], groups[scored.ids]
 
     def losses(candidate: _Candidates) -> Float[Array, " s"]:
         bumps = Bumps(kernels, support, candidate.h)
@@ -131,11 +140,11 @@ def _best(
         source = Source(tilt.upright(x), None)
 
         def one_row(row: tuple[Array, Array, Array]) -> Array:
-            i, query, upright = row
-            others = (x != query[:, None]).any(0) if copied else rows.ids != i
+            group, query, upright = row
+            others = (of_rows != group) & ((x != query[:, None]).any(0) if copied else True)
             return -bumps.log_sum(all_rows(source, upright), jnp.where(others, rows.weight, 0))
 
-        items = scored.ids, queries.T, tilt.upright(queries).T
+        items = of_scored, queries.T, tilt.upright(queries).T
         volumes = jnp.log(except_categories(kernels, candidate.h / candidates.h[0], 1)).sum()
         return data.devices.map(one_row, items, block_size(n_rows)) + volumes + tilt.log_volume
 
@@ -148,7 +157,8 @@ def _best(
     mean = jnp.where(jnp.isnan(mean), jnp.inf, mean)
     first = jnp.argmin(mean[:2])
     gains = loss - loss[first]
-    error = safe.sqrt((gains - (gains @ share)[:, None]) ** 2 @ share**2)
+    codes = jnp.searchsorted(jnp.sort(of_scored), of_scored)
+    error = safe.norm(cluster_errors(gains, share, codes), 1)
     return jnp.argmin(mean + _STANDARD_ERRORS * jnp.nan_to_num(error))
 
 
