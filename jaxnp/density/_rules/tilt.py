@@ -83,7 +83,7 @@ def _candidates(
     scott = jnp.sqrt(variance * size / (size - 1)) * size ** (-1 / (len(continuous(kernels)) + 4))
 
     # How far each candidate goes from the given bandwidths to Scott's, and how far it tilts.
-    between = [(step, tilt) for step in (0, 0.5, 1) for tilt in (0, _PARTIAL_TILT, 1)]
+    between = [(k / 4, tilt) for k in range(5) for tilt in (0, _PARTIAL_TILT, 1)]
     steps, tilts = jnp.asarray([between[0], (1, 1), *between[1:]], h.dtype).T
     c, identity = len(columns), jnp.eye(len(h), dtype=h.dtype)
     blocks = jnp.broadcast_to(resistant, (len(tilts), c, c)).at[1].set(plain)
@@ -153,7 +153,9 @@ def _best(
     # A row that is left out has still helped to estimate the correlations.
     optimism = candidates.freedom / 2 / jnp.maximum(size - len(u) - 2, 1e-6)
     least_gain = jnp.minimum(_LEAST_GAIN, _LEAST_TOTAL_GAIN / size)
-    mean = loss @ share + (optimism + least_gain).at[0].set(0)
+    # A narrow kernel's loss lies in rare rows, which a sample mostly lacks: the worst counts twice.
+    mean = loss @ share
+    mean += ((loss - mean[:, None]) * share).max(1) + (optimism + least_gain).at[0].set(0)
     mean = jnp.where(jnp.isnan(mean), jnp.inf, mean)
     first = jnp.argmin(mean[:2])
     gains = loss - loss[first]
