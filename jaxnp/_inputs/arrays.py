@@ -59,7 +59,7 @@ def _unbox(array: np.ndarray) -> np.ndarray:
     items = [None if type(v).__name__ in ("NAType", "NaTType") else v for v in array.flat]
     first = next((v for v in items if v is not None), 0.0)
     if isinstance(first, str | bytes):
-        raise ValueError(f"found the text {first!r}.")
+        raise ValueError(f"found the text {first!r}; leave that column out, or code it as numbers.")
     if isinstance(first, datetime.datetime):
         items = [
             v and v.replace(tzinfo=None) - (v.utcoffset() or datetime.timedelta()) for v in items
@@ -143,6 +143,11 @@ def in_unit(column: np.ndarray, kind: str | None, name: str) -> np.ndarray:
     start = whole.astype(column.dtype)
     end = (whole + np.ones((), f"m8{dtype.str[3:]}")).astype(column.dtype)
     return whole.astype(np.int64) + (column - start) / (end - start)
+
+
+def as_times(counts: np.ndarray, kind: str | None) -> np.ndarray:
+    """Counts of a column's unit in its own type, if it holds times."""
+    return counts.round().astype(np.int64).view(kind) if kind else counts
 
 
 def to_device(tree: Any) -> Any:
