@@ -1,7 +1,6 @@
-# Every target builds the virtual environment it needs. The benchmarks have their own, because one
-# of their peers holds JAX back.
+# Every target builds the virtual environment it needs. The benchmarks have their own, for their
+# peers.
 PYTHON ?= python3
-VENV ?= .venv
 JAX ?= jax
 
 .PHONY: demo test test-long lint api notebooks bench gpu real densities coverage rates sweep
@@ -9,8 +8,8 @@ JAX ?= jax
 demo: .venv-demo/installed
 	.venv-demo/bin/python examples/demo.py
 
-test: $(VENV)/installed
-	$(VENV)/bin/python -m pytest --numprocesses auto --dist loadfile -m "not long"
+test: .venv/installed
+	.venv/bin/python -m pytest --numprocesses auto --dist loadfile -m "not long"
 
 # The tests that compile for many shapes, or for large ones.
 test-long: .venv/installed
@@ -31,6 +30,7 @@ notebooks: .venv/installed
 
 # Every case, or some: make bench CASE="kde-grid band"
 bench: .venv-bench/installed
+	.venv-bench/bin/python -m pip install --quiet --no-deps kerneljax # It pins an older jax.
 	.venv-bench/bin/python -m benchmarks $(CASE)
 
 # On a GPU, beside the peers and our own CPU path: make gpu CASE="boot-mean svm"
@@ -47,6 +47,10 @@ real: .venv-real/installed
 	.venv-real/bin/python -m benchmarks.real.simulated
 	.venv-real/bin/python -m benchmarks.real $(CASE)
 
+# The held-out log density of kde, beside SciPy and a product kernel.
+densities: .venv-real/installed
+	.venv-real/bin/python -m benchmarks.densities
+
 # How often the bands and the bootstrap's intervals cover the truth, by simulation.
 coverage: .venv/installed
 	.venv/bin/python -m benchmarks.coverage
@@ -57,7 +61,7 @@ rates: .venv/installed
 	.venv/bin/python -m benchmarks.rates
 
 .venv/installed: EXTRAS = test,lint,notebooks
-.venv-newest/installed .venv-gpu/installed: EXTRAS = test
+.venv-gpu/installed: EXTRAS = test
 .venv-gpu/installed: JAX = $(if $(shell command -v nvidia-smi),jax[cuda13],jax)
 .venv-demo/installed: EXTRAS = plot
 .venv-real/installed: EXTRAS = real

@@ -8,8 +8,6 @@ from hypothesis.internal.conjecture import providers
 
 # Tests spend their time tracing and compiling, on as many workers as there are cores.
 _FLAGS = ["--xla_cpu_parallel_codegen_split_count=1", "--xla_llvm_disable_expensive_passes=true"]
-if jax.__version_info__ < (0, 11):  # XLA's older code generator, gone since, takes a third less.
-    _FLAGS.append("--xla_cpu_use_fusion_emitters=false")
 os.environ.setdefault("XLA_FLAGS", " ".join(_FLAGS))
 jax.config.update("jax_traceback_in_locations_limit", 0)
 gc.set_threshold(100_000, 20, 100)

@@ -83,7 +83,7 @@ def tune(
     objective = _OnLogScale(traced, start)
     method = Method(optimizer, _inputs.count(max_steps, "max_steps", 1))
     result = _tune(objective, low, high, method)
-    if not is_traced(result.value) and not np.isfinite(result.value):
+    if not is_traced(result.value) and not np.isfinite(np.asarray(result.value)):
         raise ValueError("criterion is not finite at init, or where the optimizer stepped.")
     warn_unless_converged(result.converged)
     return result
@@ -133,7 +133,9 @@ def _tune(objective: _OnLogScale, low: Any, high: Any, method: Method) -> TuneRe
 
 def _positive(value: Any, name: str) -> _inputs.AnyArray:
     array = _inputs.as_array(value, name).astype(_inputs.float_dtype())
-    if not is_traced(array) and (bad := np.count_nonzero(~((array > 0) & np.isfinite(array)))):
+    if not is_traced(array) and (
+        bad := np.count_nonzero(~((array > 0) & np.isfinite(np.asarray(array))))
+    ):
         raise ValueError(
             f"{name} has {bad} zero, negative or non-finite values; use positive ones."
         )

@@ -98,6 +98,7 @@ def main() -> None:
             f"\n{name}, {len(rows)} curves\n{report(pd.DataFrame(rows).T.astype(float))}",
             flush=True,
         )
+    return None
 
 
 if __name__ == "__main__":

@@ -66,7 +66,7 @@ def _scaled(rule: Rule, sample: Sample, reduce: bool) -> _Scaled:
     return _Scaled(low, high, x_unit, rows, reduced)
 
 
-@compiled("exact", sprawls=True)
+@compiled("exact")
 def _choose(rule: Rule, sample: Sample, exact: bool, scaled: _Scaled | None) -> _Choice:
     low, high, x_unit, rows, reduced = scaled or _scaled(rule, sample, False)
     rule, is_sorted = rule.rescaled(x_unit), reduced is not None

@@ -79,7 +79,7 @@ def as_columns(
     if hasattr(value, "columns"):
         if len(set(value.columns)) < len(value.columns):
             raise ValueError(f"{name} has several columns of the same name; rename them.")
-        columns = [convert(value[label], name) for label in value.columns]
+        columns: list[AnyArray] = [convert(value[label], name) for label in value.columns]
     else:
         array = convert(value, name)
         if array.ndim not in (1, 2):

@@ -32,7 +32,12 @@ def correlation_matrix(value: Data, origin: Origin, free: Sequence[int]) -> Floa
     traced, identity = is_traced(matrix), np.eye(d, dtype=float_dtype())
     xp, matrix = jnp if traced else np, matrix.astype(float_dtype())
     if not traced:
-        reject(~np.isfinite(matrix), "correlation", "missing or infinite", "use 0 for no tilt")
+        reject(
+            ~np.isfinite(np.asarray(matrix)),
+            "correlation",
+            "missing or infinite",
+            "use 0 for no tilt",
+        )
     is_free = np.isin(np.arange(d), free)
     allowed = is_free[:, None] & is_free & (identity == 0)
     cleaned = xp.where(allowed, (matrix + matrix.T) / 2, identity)

@@ -55,7 +55,7 @@ class Factors(NamedTuple):
         expanded = []
         for column, codes in zip(columns, self.indicated, strict=True):
             if codes:
-                xp = jnp if is_traced(column) else np
+                xp: Any = jnp if is_traced(column) else np
                 first = xp.where(xp.isnan(column), np.nan, column == codes[0])
                 expanded += [first.astype(float_dtype()), *(column == code for code in codes[1:])]
             else:

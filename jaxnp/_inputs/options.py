@@ -33,7 +33,7 @@ def smoothing(
     lengths = _checked_lengths(
         [np.ones(()) if j in most else a for j, a in enumerate(arrays)], name
     )
-    entries = list(lengths)
+    entries: list[Any] = list(lengths)
     for j, limit in most.items():
         inside = (arrays[j] >= 0) & (arrays[j] <= limit * (1 + 1e-6))  # The limit may be rounded.
         if not is_traced(inside) and not inside:

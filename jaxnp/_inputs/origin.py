@@ -135,7 +135,7 @@ class Origin(Record):
         if is_traced(column):
             return exact_parts(column), shape
         parts = exact_parts(in_unit(np.asarray(column), self.time_types[0], name))
-        reject(np.isnan(parts[0]), name, "missing", "leave them out")
+        reject(np.isnan(np.asarray(parts[0])), name, "missing", "leave them out")
         return parts, shape
 
     def restore(self, centred: Float[Array, "... d"]) -> Float[Array, "... d"]:
@@ -258,8 +258,8 @@ def centre_columns(
             subtract(np.asarray(columns)[:, block], centres[:, None], centred[:, block])
     finite = np.isfinite(centred)
     if not finite.all() and not is_traced(live):
-        bad = ~finite & live if known else ~finite
-        missing = bad & ~np.stack([np.isfinite(column) for column in columns])
+        bad = ~finite & np.asarray(live) if known else ~finite
+        missing = bad & ~np.stack([np.isfinite(np.asarray(column)) for column in columns])
         reject(missing, name, "missing or infinite", "drop those rows, or give them weight 0")
         reject(bad, name, "huge", f"{float_dtype()} overflows, so rescale it or enable float64")
     return centred, origin

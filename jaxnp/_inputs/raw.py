@@ -65,10 +65,12 @@ def uncentred(
         )
     if is_traced(array):
         return array.astype(float_dtype())
-    reject(~np.isfinite(array), name, "missing or infinite", "drop those rows")
+    reject(~np.isfinite(np.asarray(array)), name, "missing or infinite", "drop those rows")
     with np.errstate(over="ignore"):
         narrow = array.astype(float_dtype())
-    reject(np.isinf(narrow), name, "huge", f"{narrow.dtype} overflows, so enable float64")
+    reject(
+        np.isinf(np.asarray(narrow)), name, "huge", f"{narrow.dtype} overflows, so enable float64"
+    )
     if check_spread and is_too_fine(array, len(array) ** -0.5):  # the standard error of a mean
         raise too_fine_error(name)
     return narrow

@@ -138,7 +138,7 @@ def sorted_sample(x: Data, weights: Data) -> tuple[Sample, Origin, Float[Array, 
     column, w = (_sort_traced if is_traced(column) else _sort_host)(column, w)
     data, origin, _ = sample(column, weights=w)
     live = column if w is None or is_traced(column, w) else column[w > 0]
-    too_fine = not is_traced(live) and is_too_fine(live[np.isfinite(live)], 0.1)
+    too_fine = not is_traced(live) and is_too_fine(live[np.isfinite(np.asarray(live))], 0.1)
     return data, origin.named_after(x), to_device(exact_parts(column)), too_fine
 
 

@@ -25,9 +25,9 @@ def numbers(value: Data, name: str, *, omit: bool = False, infinite: bool = True
     if is_traced(array):
         return array.astype(float_dtype())
     array = array.astype(np.float64, copy=False)
-    if not ((omit and infinite) or np.isfinite(array).all()):
-        reject(np.isnan(array) & (not omit), name, "missing", "leave them out")
-        reject(np.isinf(array) & (not infinite), name, "infinite", "leave them out")
+    if not ((omit and infinite) or np.isfinite(np.asarray(array)).all()):
+        reject(np.isnan(np.asarray(array)) & (not omit), name, "missing", "leave them out")
+        reject(np.isinf(np.asarray(array)) & (not infinite), name, "infinite", "leave them out")
     return jnp.asarray(value, float_dtype()) if isinstance(value, jax.Array) else array
 
 

@@ -1,7 +1,7 @@
 """Branches that cost only the side taken: eagerly, under `jit` and under `vmap`."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,8 +9,6 @@ import numpy as np
 from jaxtyping import Array, Bool
 
 from jaxnp._numerics.staging import is_traced
-
-T = TypeVar("T")
 
 
 @jax.custom_batching.custom_vmap
@@ -23,7 +21,7 @@ def _(size: int, batched: Any, flag: Bool[Array, " batch"]) -> tuple[Bool[Array,
     return _anywhere_in_batch(jnp.any(flag)), False
 
 
-def repair_if(needed: Bool[Array, ""], repair: Callable[[T], T], value: T) -> T:
+def repair_if[T](needed: Bool[Array, ""], repair: Callable[[T], T], value: T) -> T:
     """`repair(value)` if `needed`, else `value`, without paying for a repair nobody needs.
 
     An eager call does not even compile an unneeded repair. Under `vmap` the whole batch is
@@ -34,7 +32,7 @@ def repair_if(needed: Bool[Array, ""], repair: Callable[[T], T], value: T) -> T:
     return jax.lax.cond(_anywhere_in_batch(needed), repair, lambda kept: kept, value)
 
 
-def either(needed: Bool[Array, ""], safe: Callable[[], T], quick: Callable[[], T]) -> T:
+def either[T](needed: Bool[Array, ""], safe: Callable[[], T], quick: Callable[[], T]) -> T:
     """`safe()` if `needed`, else `quick()`. Under `vmap`, one member decides it for the batch."""
     return jax.lax.cond(_anywhere_in_batch(needed), safe, quick)
 

@@ -11,7 +11,6 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxnp._numerics import safe
-from jaxnp._numerics.fusing import as_one_kernel
 from jaxnp._numerics.tangents import jvp_of_changed
 
 Vector = Float[Array, " p"]
@@ -146,8 +145,7 @@ def _quasi_newton(
     def iterate(carry: tuple[_Search, Array, Array, Array]) -> tuple[_Search, Array, Array, Array]:
         old, count, unit, _ = carry
         z = jnp.clip(old.z + old.step, low, high)
-        arguments = old, count, unit, z, *method.value_and_grad(objective, z)
-        return as_one_kernel(update, *arguments) if alone else update(*arguments)
+        return update(old, count, unit, z, *method.value_and_grad(objective, z))
 
     def update(
         old: _Search, count: Array, unit: Array, z: Vector, value: Array, slope: Vector

@@ -128,7 +128,7 @@ def permutation(
     numbers = counting(size, start).astype(np.uint32)
     line, column = numbers >> bits, numbers & (width - 1)
     for first, second in _halves(key, counting(n_turns)):
-        line = _turn(line, full_lines + (column < rest), column + first)
+        line = _turn(line, jnp.add(full_lines, column < rest), column + first)
         column = _turn(column, jnp.where(line < full_lines, width, rest), line + second)
     return ((line << bits) | column).astype(np.int32)
 

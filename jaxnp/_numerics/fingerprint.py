@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal
+from jax.extend.core import Jaxpr, JaxprEqn, Literal
 
 from jaxnp._numerics.staging import is_traced
 
@@ -19,7 +19,7 @@ def describe(equation: JaxprEqn, inputs: Hashable, rules: list[Any]) -> Hashable
 
 def freeze(value: Any, rules: list[Any]) -> Hashable:
     """A hashable form of a step's parameter. Python functions within it go to `rules`."""
-    if isinstance(value, Jaxpr | ClosedJaxpr):
+    if isinstance(value, Jaxpr):
         jaxpr: Any = getattr(value, "jaxpr", value)
         # An array captured by an inner jaxpr is compiled in, so its value has to be compared.
         constants = freeze(tuple(getattr(value, "consts", ())), rules)

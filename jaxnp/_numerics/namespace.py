@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,8 +14,6 @@ from jax import lax
 from jaxnp._numerics import order
 from jaxnp._numerics.staging import compiled, is_traced
 from jaxnp._numerics.wide import cast, in_float64
-
-T = TypeVar("T")
 
 
 class Namespace(NamedTuple):
@@ -111,7 +109,7 @@ def except_where(rare: Any, special: Callable[[], Any], usual: Any) -> Any:
     return np.where(rare, special(), usual) if np.any(rare) else usual
 
 
-def precisely(formula: Callable[..., T], *arrays: Any) -> T:
+def precisely[T](formula: Callable[..., T], *arrays: Any) -> T:
     """Like `run`, for a formula that may be a closure: it is not compiled by itself.
 
     Only traced arrays take it off the host.

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal, jaxprs_in_params
+from jax.extend.core import Jaxpr, JaxprEqn, Literal, jaxprs_in_params
 from jax.sharding import AbstractMesh, get_abstract_mesh, use_abstract_mesh
 from jaxtyping import Array
 
@@ -85,7 +85,7 @@ class Program:
     """
 
     def __init__(
-        self, jaxpr: ClosedJaxpr, structure: Any, owner: Callable[..., Any], closure: list[Any]
+        self, jaxpr: Jaxpr, structure: Any, owner: Callable[..., Any], closure: list[Any]
     ) -> None:
         self.steps: list[Step] = []
         self.types: list[Any] = []
@@ -189,13 +189,13 @@ class Program:
         return len(self.types) - 1
 
     def _unwrapped(
-        self, closed: ClosedJaxpr, inputs: Sequence[int], closure: list[Any]
+        self, closed: Jaxpr, inputs: Sequence[int], closure: list[Any]
     ) -> tuple[int, ...]:
         """Inline a function for its values alone, so that resamples can share its steps."""
         detach = jax.make_jaxpr(lambda *arrays: jax.lax.stop_gradient(arrays))(*closed.in_avals)
         return tuple(self._inline(closed, self._inline(detach, inputs, closure), closure))
 
-    def _inline(self, closed: ClosedJaxpr, inputs: Sequence[int], closure: list[Any]) -> list[int]:
+    def _inline(self, closed: Jaxpr, inputs: Sequence[int], closure: list[Any]) -> list[int]:
         jaxpr = closed.jaxpr
         slots = dict(zip(jaxpr.invars, inputs, strict=True))
         for variable, value in zip(jaxpr.constvars, closed.consts, strict=True):

@@ -75,6 +75,12 @@ def _(contribute: Contribution, n_cells: int, primals: Any, tangents: Any) -> tu
     return table, _add(jnp.zeros_like(table), cells, change)
 
 
+def by_cluster(values: Float[Array, "... n"], clusters: Int[Array, " n"]) -> Float[Array, "... n"]:
+    """The total of each cluster, at the place of its code."""
+    totals = jax.ops.segment_sum(jnp.moveaxis(values, -1, 0), clusters, len(clusters))
+    return jnp.moveaxis(totals, 0, -1)
+
+
 def sum_by_cell(
     values: Float[Array, "c n"], cells: Int[Array, " n"], n_cells: int
 ) -> Float[Array, "c n_cells"]:

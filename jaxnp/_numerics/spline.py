@@ -5,7 +5,7 @@ side say about it (Wecker and Ansley, 1983). Unlike the usual banded system, who
 like n^(2m), this needs no division by a gap, so ties and near-ties are ordinary rows.
 
 Call everything here with 64-bit types enabled, on x within [0, 1] and weights that add up to 1.
-The sweeps avoid `pad` and slices, whose gradients fail on jax 0.10 once those types are off again.
+The sweeps avoid `pad` and slices, whose gradients can fail once those types are off again.
 """
 
 import functools
@@ -20,7 +20,6 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from jaxnp._numerics.blocks import recomputed
-from jaxnp._numerics.fusing import as_one_kernel, can_fuse
 from jaxnp._numerics.information import (
     Information,
     Square,
@@ -61,10 +60,6 @@ def solve(
     """The spline of order m through rows in ascending order."""
     gaps, end = x[1:] - x[:-1], jnp.zeros(1, x.dtype)
     onward, back = (w, y, jnp.append(gaps, end)), (w, y, jnp.append(end, gaps))
-    if can_fuse():
-        rows = w, y.T, onward[2], back[2]
-        found = as_one_kernel(functools.partial(_row_by_row, m, derivatives), 1 / penalty, *rows)
-        return jax.tree.map(jnp.transpose, found)
     steps = tuple(jnp.stack([a, jnp.flip(b, -1)]) for a, b in zip(onward, back, strict=True))
     both = lax.map(functools.partial(_sweep, m, 1 / penalty), steps)
     left = jax.tree.map(lambda pair: jnp.unstack(pair)[0], both)
@@ -77,14 +72,7 @@ def forecasts(
 ) -> tuple[Float[Array, "k n"], Float[Array, " n"]]:
     """Each row's prediction from those before it, and that prediction's variance."""
     gaps = jnp.append(x[1:] - x[:-1], jnp.zeros(1, x.dtype))
-
-    def row_by_row(looseness: Array, *steps: Array) -> Information:
-        return lax.scan(_recording(m, looseness), _nothing(m, len(y), ()), steps)[1]
-
-    if can_fuse():
-        known = jax.tree.map(jnp.transpose, as_one_kernel(row_by_row, 1 / penalty, w, y.T, gaps))
-    else:
-        known = _sweep(m, 1 / penalty, (w, y, gaps))
+    known = _sweep(m, 1 / penalty, (w, y, gaps))
     return minimiser(known)[0], first_covariances(known)[0]
 
 
@@ -110,23 +98,8 @@ def _recording(m: int, looseness: Array) -> Callable[[Information, Any], Any]:
     return recomputed(lambda known, step: (_advance(looseness, m, known, step), known))
 
 
-def _row_by_row(
-    m: int, derivatives: bool, looseness: Array, w: Array, y: Array, after: Array, before: Array
-) -> Solution:
-    """With the rows along the first axis. `after` and `before` are the gaps beside each."""
-
-    def meet(left: Information, row: tuple[Step, Information]) -> tuple[Information, Solution]:
-        step, right = row
-        found = _from_both_sides(left, right, *step[:2], looseness, derivatives)
-        return _advance(looseness, m, left, step), found
-
-    start = _nothing(m, y.shape[1], ())
-    _, right = lax.scan(_recording(m, looseness), start, (w, y, before), reverse=True)
-    return lax.scan(recomputed(meet), start, ((w, y, after), right))[1]
-
-
 def _sweep(m: int, looseness: Array, steps: Step) -> Information:
-    """One sweep, for where each operation in a loop is costly."""
+    """What the rows before each say about its state."""
     (k, n), record = steps[1].shape, _recording(m, looseness)
     if n <= _ONE_STRETCH_UP_TO:
         found = lax.scan(record, _nothing(m, k, ()), tuple(part.T for part in steps))[1]

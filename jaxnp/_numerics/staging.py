@@ -4,7 +4,7 @@ import abc
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar, cast, dataclass_transform
+from typing import Any, Protocol, cast, dataclass_transform
 
 import equinox as eqx
 import jax
@@ -12,18 +12,8 @@ from jax.core import Tracer
 from jax.extend.core import get_opaque_trace_state
 from jax.sharding import PartitionSpec, auto_axes, get_abstract_mesh, use_abstract_mesh
 
-P = ParamSpec("P")
-T = TypeVar("T")
-
 # A first call is mostly LLVM at work on many small loops, which its costly passes hardly help.
 _QUICK = {"xla_backend_optimization_level": 1, "xla_llvm_disable_expensive_passes": True}
-# XLA's older code generator, gone since, takes a third less again. Its long loops are slower.
-_QUICKEST = _QUICK | (
-    {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
-)
-_SHORT_AXIS = 512
-# Set while tracing a function that was called eagerly, so that nothing else will transform it.
-is_whole_program = jax.make_user_context(default_value=False)
 with jax.ensure_compile_time_eval():
     _NO_TRANSFORMATION = get_opaque_trace_state()
 
@@ -46,38 +36,27 @@ def is_eager() -> bool:
     return get_opaque_trace_state() == _NO_TRANSFORMATION
 
 
-def on_oldest_cpu() -> bool:
-    """Whether code compiles for a CPU on jax 0.10, which needs help that later versions do not."""
-    return jax.__version_info__ < (0, 11) and jax.default_backend() == "cpu"
+class _Decorator(Protocol):
+    def __call__[**P, T](self, function: Callable[P, T]) -> Callable[P, T]: ...
 
 
-def compiled(
-    *static: str, repeats: bool = False, sprawls: bool = False
-) -> Callable[[Callable[P, T]], Callable[P, T]]:
-    """`jax.jit` with the named static arguments, and matrix products at full precision.
+def compiled(*static: str) -> _Decorator:
+    """`jax.jit` with the named static arguments, and matrix products at full precision."""
 
-    `repeats` marks a function that runs long even on small arrays; `sprawls` one that is mostly
-    many small loops even on long arrays.
-    """
-
-    def decorate(function: Callable[P, T]) -> Callable[P, T]:
+    def decorate[**P, T](function: Callable[P, T]) -> Callable[P, T]:
         @functools.wraps(function)
         def precise(*args: P.args, **kwargs: P.kwargs) -> T:
             with jax.default_matmul_precision("highest"):
                 return _placed_automatically(function, args, kwargs)
 
-        plain, quick, quickest = (
+        plain, quick = (
             jax.jit(precise, static_argnames=static, compiler_options=options)
-            for options in (None, _QUICK, _QUICKEST)
+            for options in (None, _QUICK)
         )
 
         @functools.wraps(function)
         def call(*args: P.args, **kwargs: P.kwargs) -> T:
-            with is_whole_program(is_eager()):
-                if not _takes_options():
-                    return plain(*args, **kwargs)
-                runs_long = repeats or (not sprawls and _has_long_axis(args))
-                return (quick if runs_long else quickest)(*args, **kwargs)
+            return (quick if _takes_options() else plain)(*args, **kwargs)
 
         return call
 
@@ -90,12 +69,7 @@ def _takes_options() -> bool:
     return on_cpu and not jax.config.read("jax_disable_most_optimizations")
 
 
-def _has_long_axis(tree: Any) -> bool:
-    shapes = (getattr(leaf, "shape", ()) for leaf in jax.tree.leaves(tree))
-    return any(length > _SHORT_AXIS for shape in shapes for length in shape)
-
-
-def _placed_automatically(function: Callable[..., T], args: Any, kwargs: Any) -> T:
+def _placed_automatically[T](function: Callable[..., T], args: Any, kwargs: Any) -> T:
     """Call a function whose sorts, slices and gathers JAX cannot type on explicit mesh axes."""
     arrays, rest = eqx.partition((args, kwargs), lambda leaf: isinstance(leaf, Tracer))
     meshes = [get_abstract_mesh(), *(jax.typeof(a).sharding.mesh for a in jax.tree.leaves(arrays))]

@@ -1,15 +1,13 @@
 """Which inputs are being differentiated, and derivatives in those alone."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, Bool
-
-T = TypeVar("T")
 
 
 @jax.custom_jvp
@@ -23,7 +21,7 @@ def _(primals: Any, tangents: Any) -> Any:
     return jnp.asarray(True), np.zeros((), jax.dtypes.float0)
 
 
-def jvp_of_changed(function: Callable[[Any], T], primal: Any, tangent: Any) -> T:
+def jvp_of_changed[T](function: Callable[[Any], T], primal: Any, tangent: Any) -> T:
     """The tangent of `function`, spending nothing on leaves whose tangent is a symbolic zero."""
     leaves, structure = jax.tree.flatten(primal)
     changes = structure.flatten_up_to(tangent)

@@ -14,27 +14,21 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.core import Tracer, eval_jaxpr
-from jax.extend.core import ClosedJaxpr, Jaxpr, Primitive
+from jax.extend.core import Jaxpr, Primitive
 from jax.interpreters import ad, batching, mlir
 from jaxtyping import Array, Float
-
-from jaxnp._numerics.lapack import without_batches
-from jaxnp._numerics.staging import on_oldest_cpu
-
-Wrap = Callable[[Callable[..., Any], Jaxpr], Callable[..., Any]] | None
 
 
 def in_float64(function: Callable[..., Any], *arguments: Any) -> Any:
     """`function(*arguments)` with their floats widened, and its results narrowed again."""
     if jax.dtypes.canonicalize_dtype(np.float64) == np.float64:
-        # Only the primitive keeps batches of factorisations from hanging.
-        return opaque_call(function, arguments) if on_oldest_cpu() else function(*arguments)
+        return function(*arguments)
 
     def widened(*arguments: Any) -> Any:
         results = cast(function(*cast(arguments, np.float64)), np.float32)
         return jax.tree.map(lambda v: v.astype(np.int32) if v.dtype == np.int64 else v, results)
 
-    return opaque_call(widened, jax.tree.map(jnp.asarray, arguments))
+    return _opaque_call(widened, jax.tree.map(jnp.asarray, arguments))
 
 
 def cast(tree: Any, dtype: Any) -> Any:
@@ -48,11 +42,8 @@ def in_parts(values: Float[Array, "..."]) -> Float[Array, "2 ..."]:
     return jnp.stack([high, values - high])
 
 
-def opaque_call(function: Callable[..., Any], arguments: Any, wrap: Wrap = None) -> Any:
-    """`function(*arguments)` as one primitive, with 64-bit types on.
-
-    `wrap(function, jaxpr)` gets each function that is about to be compiled, after transformations.
-    """
+def _opaque_call(function: Callable[..., Any], arguments: Any) -> Any:
+    """`function(*arguments)` as one primitive, with 64-bit types on."""
     with jax.enable_x64(True):
         closed, shapes = jax.make_jaxpr(function, return_shape=True)(*arguments)
         outer = [isinstance(constant, Tracer) for constant in closed.consts]
@@ -62,10 +53,10 @@ def opaque_call(function: Callable[..., Any], arguments: Any, wrap: Wrap = None)
             closed = jax.make_jaxpr(
                 lambda *both: eval_jaxpr(inner, _filled(constants, both[:count]), *both[count:])
             )(*operands)
-        return jax.tree.structure(shapes).unflatten(_wide.bind(*operands, body=closed, wrap=wrap))
+        return jax.tree.structure(shapes).unflatten(_wide.bind(*operands, body=closed))
 
 
-def _run(body: ClosedJaxpr, *arguments: Any) -> list[Any]:
+def _run(body: Jaxpr, *arguments: Any) -> list[Any]:
     with jax.enable_x64(True):
         return eval_jaxpr(body.jaxpr, body.consts, *arguments)
 
@@ -83,24 +74,20 @@ def _filled(items: Sequence[Any], missing: Sequence[Any]) -> list[Any]:
     return [next(rest) if item is None else item for item in items]
 
 
-def _lower(context: Any, *arguments: Any, body: ClosedJaxpr, wrap: Wrap) -> Any:
+def _lower(context: Any, *arguments: Any, body: Jaxpr) -> Any:
     run = functools.partial(_run, body)
     with jax.enable_x64(True):
-        lower = mlir.lower_fun(wrap(run, body.jaxpr) if wrap else run, multiple_results=True)
-        return lower(without_batches(context), *arguments)
+        lower = mlir.lower_fun(run, multiple_results=True)
+        return lower(context, *arguments)
 
 
-def _batch(
-    arguments: Sequence[Array], axes: Sequence[int | None], *, body: ClosedJaxpr, wrap: Wrap
-) -> Any:
-    results = opaque_call(jax.vmap(functools.partial(_run, body), tuple(axes)), arguments, wrap)
+def _batch(arguments: Sequence[Array], axes: Sequence[int | None], *, body: Jaxpr) -> Any:
+    results = _opaque_call(jax.vmap(functools.partial(_run, body), tuple(axes)), arguments)
     return results, [0] * len(results)
 
 
-def _jvp(
-    primals: Sequence[Array], tangents: Sequence[Any], *, body: ClosedJaxpr, wrap: Wrap
-) -> Any:
-    results = _wide.bind(*primals, body=body, wrap=wrap)
+def _jvp(primals: Sequence[Array], tangents: Sequence[Any], *, body: Jaxpr) -> Any:
+    results = _wide.bind(*primals, body=body)
     moved = [not isinstance(tangent, ad.Zero) for tangent in tangents]
     real = [jnp.issubdtype(result.dtype, jnp.inexact) for result in results]
 
@@ -111,11 +98,11 @@ def _jvp(
         return jax.linearize(of_moved, *_where(moved, primals))[1](*tangents)
 
     zeros = [ad.Zero(jax.typeof(result).to_tangent_aval()) for result in results]
-    found = opaque_call(changes, (primals, _where(moved, tangents)), wrap)
+    found = _opaque_call(changes, (primals, _where(moved, tangents)))
     return results, _filled(_unless(real, zeros), found)
 
 
-def _transpose(cotangents: Sequence[Any], *arguments: Any, body: ClosedJaxpr, wrap: Wrap) -> Any:
+def _transpose(cotangents: Sequence[Any], *arguments: Any, body: Jaxpr) -> Any:
     linear = [ad.is_undefined_primal(argument) for argument in arguments]
     shapes = [argument.aval for argument in _where(linear, arguments)]
 
@@ -124,7 +111,7 @@ def _transpose(cotangents: Sequence[Any], *arguments: Any, body: ClosedJaxpr, wr
 
     with jax.enable_x64(True):
         given = [ad.instantiate_zeros(cotangent) for cotangent in cotangents]
-    found = iter(opaque_call(pulled_back, (_unless(linear, arguments), given), wrap))
+    found = iter(_opaque_call(pulled_back, (_unless(linear, arguments), given)))
     return [next(found) if is_linear else None for is_linear in linear]
 
 
@@ -137,8 +124,8 @@ class _Wide(Primitive):
 
 
 _wide = _Wide("in_float64")
-_wide.def_impl(lambda *arguments, body, wrap: _run(body, *arguments))
-_wide.def_abstract_eval(lambda *_, body, wrap: body.out_avals)
+_wide.def_impl(lambda *arguments, body: _run(body, *arguments))
+_wide.def_abstract_eval(lambda *_, body: body.out_avals)
 mlir.register_lowering(_wide, _lower)
 batching.primitive_batchers[_wide] = _batch
 ad.primitive_jvps[_wide] = _jvp

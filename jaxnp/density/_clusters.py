@@ -1,16 +1,10 @@
 """Sums over clusters of rows, which are independent where the rows are not."""
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from jaxnp._numerics.scatter import by_cluster
 from jaxnp._numerics.sums.exact import dot
-
-
-def by_cluster(values: Float[Array, "... n"], clusters: Int[Array, " n"]) -> Float[Array, "... n"]:
-    """The total of each cluster, at the place of its code."""
-    totals = jax.ops.segment_sum(jnp.moveaxis(values, -1, 0), clusters, len(clusters))
-    return jnp.moveaxis(totals, 0, -1)
 
 
 def cluster_errors(

@@ -19,6 +19,7 @@ from jaxnp._inputs.weighting import total_weight, usable
 from jaxnp._leakage import refuse_copied_rows
 from jaxnp._numerics import safe
 from jaxnp._numerics.blocks import block_size
+from jaxnp._numerics.scatter import by_cluster
 from jaxnp._numerics.staging import compiled, is_traced
 from jaxnp._numerics.sums import windows
 from jaxnp._numerics.sums.exact import (
@@ -34,7 +35,7 @@ from jaxnp._numerics.sums.queries import where_finite
 from jaxnp._printing import summary
 from jaxnp.density import _support
 from jaxnp.density._bumps import CONVOLVED, Bumps
-from jaxnp.density._clusters import by_cluster, cluster_errors
+from jaxnp.density._clusters import cluster_errors
 from jaxnp.density._normal_cdf import normal_cdf
 from jaxnp.density._shape import shape_fields
 from jaxnp.density._support import Support

@@ -1,5 +1,6 @@
 """The bandwidths and the correlation of a density's kernel, from the user's options."""
 
+import functools
 from typing import Any
 
 import jax.numpy as jnp
@@ -39,10 +40,8 @@ def shape_fields(
     named, clusters, effect = rules(kernels, support, matrix), data.clusters, 1.0
     if clusters is not None and isinstance(bandwidth, str):
         effect = design_effect(kernels, data)
-        named = {
-            name: lambda rule=rule: Clustered(kernels, rule(), clusters, effect)
-            for name, rule in named.items()
-        }
+        clustered = functools.partial(Clustered, kernels, clusters=clusters, effect=effect)
+        named = {name: lambda rule=rule: clustered(rule()) for name, rule in named.items()}
     fields = bandwidth_fields(bandwidth, named, data, origin, kernels, method)
     if given is not None and is_traced(given):
         valid = jnp.isfinite(given).all()

@@ -113,7 +113,7 @@ def _centred_end(end: Any, origin: Origin, j: int, name: str) -> Any:
     if end is None:
         return None
     array = as_array(end, name)
-    if not is_traced(array) and array.dtype.kind == "f" and np.isinf(array):
+    if not is_traced(array) and array.dtype.kind == "f" and np.isinf(np.asarray(array)):
         return None
     high, low = (part[j, None] for part in (origin.high, origin.low))
     return Origin(high, low, origin.time_types[j : j + 1], None).centre(array, name)[0].reshape(())

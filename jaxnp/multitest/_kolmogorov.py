@@ -60,7 +60,7 @@ def ks_test(x: Data, cdf: Any) -> TestResult:
     with np.errstate(all="ignore"):  # A formula need not hold outside its support.
         limits = numbers(cdf(_just_before(sample, levels)), "cdf(x)", omit=True)
     result = TestResult(*run(_one_sample, sample, levels, limits))
-    if not is_traced(result) and np.isnan(result.statistic):
+    if not is_traced(result) and np.isnan(np.asarray(result.statistic)):
         raise ValueError(
             "cdf falls as x rises; pass a distribution function, not a density or tail."
         )
@@ -85,7 +85,7 @@ def _levels(cdf: Any, sample: AnyArray) -> AnyArray:
 
 def _just_before(x: AnyArray, levels: AnyArray) -> AnyArray:
     """The nearest lower points that the function which gave these levels can tell from x."""
-    xp = jnp if isinstance(x, jax.Array) else np
+    xp: Any = jnp if isinstance(x, jax.Array) else np
     finite, own, its = xp.isfinite(x), np.finfo(x.dtype), np.finfo(levels.dtype)
     size = xp.where(finite, xp.abs(x), 0)
     spread = xp.where(finite, x, -math.inf).max() - xp.where(finite, x, math.inf).min()
@@ -116,7 +116,7 @@ def ks_critical_value(
     return _critical_value(_inputs.random_key(key), level, *sizes, count)
 
 
-@compiled("n", "m", "count", repeats=True)
+@compiled("n", "m", "count")
 def _critical_value(key: Array, level: Array, n: int, m: int, count: int) -> Float[Array, ""]:
     def draw(key: Array) -> Array:
         u = jax.random.uniform(key, (n + m,))

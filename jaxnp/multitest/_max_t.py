@@ -62,7 +62,7 @@ def _standardised(ns: Namespace, a: Array, b: Array) -> Float[Array, "k n"]:
     return (rows / ns.xp.where(lengths == 0, 1, lengths)).T
 
 
-@compiled("m", "count", "pooled", "alternative", "step_down", repeats=True)
+@compiled("m", "count", "pooled", "alternative", "step_down")
 def _adjusted(
     columns: Float[Array, "k n"],
     key: Array,

@@ -92,7 +92,7 @@ def error_rates(
     return _simulate(procedure, centres, shared, _inputs.random_key(key), count, alternative)
 
 
-@compiled("procedure", "count", "alternative", repeats=True)
+@compiled("procedure", "count", "alternative")
 def _simulate(
     procedure: Callable[[Array], Array],
     means: AnyArray,

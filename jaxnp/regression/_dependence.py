@@ -12,6 +12,7 @@ from jaxnp._inputs import Sample, float_dtype
 from jaxnp._inputs.weighting import usable
 from jaxnp._numerics import order, safe
 from jaxnp._numerics.branching import repair_if
+from jaxnp._numerics.scatter import by_cluster
 from jaxnp._numerics.staging import Record, compiled
 from jaxnp._numerics.wide import in_float64
 from jaxnp.regression._serial import autocorrelation, is_time
@@ -69,12 +70,6 @@ def cluster_terms(
     return sums * lax.rsqrt(1 - jnp.minimum(shares, _MOST_OWN_SHARE))[:, None], shares
 
 
-def by_cluster(values: Float[Array, "... n"], clusters: Int[Array, " n"]) -> Float[Array, "... n"]:
-    return jnp.moveaxis(
-        jax.ops.segment_sum(jnp.moveaxis(values, -1, 0), clusters, len(clusters)), 0, -1
-    )
-
-
 @compiled()
 def df_cost(data: Sample, dependence: Dependence) -> Float[Array, ""]:
     """How many times a degree of freedom counts in tuning, once ties are pooled."""
@@ -88,14 +83,14 @@ def df_cost(data: Sample, dependence: Dependence) -> Float[Array, ""]:
 def _design_effect(data: Sample, clusters: Int[Array, " n"]) -> Float[Array, ""]:
     """The clustered variance of a few smooth contrasts, over their variance with ties pooled.
 
-    It is near 1 if every cluster spans the range of x, since its effect then shifts the whole curve.
+    It is near 1 if every cluster spans the range of x: its effect then shifts the whole curve.
     """
     live, w = data.w > 0, data.w / data.w.sum()
 
     def ranks(x: Float[Array, " n"]) -> Float[Array, " n"]:
         ordered = order.sort(jnp.where(live, x, jnp.inf))
-        ends = (jnp.searchsorted(ordered, x, side) for side in ("left", "right"))
-        return sum(ends).astype(x.dtype) / (2 * live.sum())
+        below, up_to = (jnp.searchsorted(ordered, x, side) for side in ("left", "right"))
+        return (below + up_to).astype(x.dtype) / (2 * live.sum())
 
     multiples = np.arange(1, max(1, 8 // data.dimension) + 1)[:, None, None]
     angles = np.pi * multiples * jax.vmap(ranks)(lax.stop_gradient(data.x))

@@ -44,7 +44,7 @@ def is_time(data: Sample) -> Bool[Array, ""]:
     return regular | (steps >= 0).all() | (steps <= 0).all()
 
 
-@compiled(sprawls=True)
+@compiled()
 def autocorrelation(data: Sample) -> Float[Array, ""]:
     """That of AR(1) noise along x. For `serial="auto"` it is 0 unless it is clearly there."""
     _, y, live = _in_time_order(usable(data))

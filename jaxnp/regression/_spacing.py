@@ -47,7 +47,7 @@ class Spacing(Record):
         return jnp.where(ratios > 1, jnp.hypot(jnp.sqrt(ratios), least), 1)
 
 
-@compiled(sprawls=True)
+@compiled()
 def spacing_of(data: Sample) -> Spacing:
     data = usable(data)
     x, used = probe(data.x, data.weights, _PROBE)

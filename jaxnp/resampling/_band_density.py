@@ -10,9 +10,10 @@ from jaxtyping import Array, Float
 from jaxnp._derivatives import Partials
 from jaxnp._inputs.weighting import usable
 from jaxnp._numerics import safe
+from jaxnp._numerics.scatter import by_cluster
 from jaxnp._numerics.sums.exact import Neighbours, Source, dot
 from jaxnp.density import KernelDensity
-from jaxnp.density._clusters import by_cluster, cluster_errors
+from jaxnp.density._clusters import cluster_errors
 from jaxnp.density._rules.clustered import design_effect
 from jaxnp.density._support import Interval
 from jaxnp.kernels import Categorical, Kernel

@@ -94,7 +94,7 @@ def _by_refit(
     return spread._replace(center=fit._in_user_units(spread.center, wanted))
 
 
-@compiled("derivative", sprawls=True)
+@compiled("derivative")
 def _by_pilot(
     data: Sample,
     y_origin: Origin,

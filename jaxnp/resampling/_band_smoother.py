@@ -8,8 +8,9 @@ from jaxtyping import Array, Float, Int
 
 from jaxnp._inputs import Sample
 from jaxnp._numerics import safe
+from jaxnp._numerics.scatter import by_cluster
 from jaxnp._numerics.sums.exact import dot
-from jaxnp.regression._dependence import Dependence, by_cluster, cluster_terms
+from jaxnp.regression._dependence import Dependence, cluster_terms
 from jaxnp.resampling._band_pivot import Pivot, multiplier_draw, sketch, student
 from jaxnp.resampling._band_reference import Reference
 
@@ -30,7 +31,7 @@ class Spread(NamedTuple):
     sketch: Float[Array, "m o k width"]
 
     def pivot(self) -> Pivot:
-        """Few residuals give a t quantile, and skewed ones move the limits, as in Wilson's interval.
+        """Few residuals give a t quantile. Skewed ones move the limits, as in Wilson's interval.
 
         Where most rows sit on a bound, the limit allows for z^2 / 2 rows that might have left it.
         """

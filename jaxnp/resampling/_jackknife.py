@@ -83,7 +83,7 @@ def jackknife(
         )
     result = _jackknife(statistic, traced, scheme, run)
     narrow = _inputs.float_dtype() == np.float32
-    if is_traced(result) or not narrow or not np.isnan(to_row(result.bias)).any():
+    if is_traced(result) or not narrow or not np.isnan(np.asarray(to_row(result.bias))).any():
         return result
     return _refined(result, statistic, data, scheme, run)
 

@@ -66,7 +66,7 @@ def _default_batch_size(statistic: Statistic) -> int:
     return max(block_size(footprint), 2**20 // footprint)
 
 
-@compiled("count", "batch_size", "devices", repeats=True)
+@compiled("count", "batch_size", "devices")
 def _replicates(
     statistics: list[Observed | Statistic],
     source: Source,

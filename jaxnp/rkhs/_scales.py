@@ -23,7 +23,7 @@ _MOST_REMOTE = 0.05  # of the rows
 _FAR = 1e6  # Any further, and the squares of the other rows' distances could underflow beside it.
 
 
-@compiled(sprawls=True)
+@compiled()
 def median_distance(data: Sample, middle: Float[Array, " d"]) -> Float[Array, ""]:
     """Between live rows; between distinct ones if most pairs are tied. NaN if all are."""
     data, _ = data.checked()
@@ -43,7 +43,7 @@ def median_distance(data: Sample, middle: Float[Array, " d"]) -> Float[Array, ""
     return in_float64(median, data.x[:, rows] - middle[:, None], used)
 
 
-@compiled("sources", sprawls=True)
+@compiled("sources")
 def standardised_scales(
     data: Sample, middle: Float[Array, " d"], centre: Float[Array, " d"], sources: tuple[int, ...]
 ) -> Float[Array, "*d"]:

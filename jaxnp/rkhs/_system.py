@@ -76,9 +76,10 @@ class System(Record):
             return (z - offset * level, offset), error
 
         balance = -loads.sum(0) if self.intercept and loads is not None else 0 * targets[0]
-        (z, offset), error = lax.custom_linear_solve(
+        solved: Any = lax.custom_linear_solve(
             bordered, (root * targets, balance), solve, symmetric=True, has_aux=True
         )
+        (z, offset), error = solved
         return Solution(root * z if loads is None else loads + root * z, offset), error
 
     def _inverse(self, right: Float[Array, "n k"]) -> tuple[Array, Array]:

@@ -99,7 +99,7 @@ def _search(x: Float[Array, "p n"], y: Float[Array, " n"], k: int) -> Int[Array,
     return jnp.append(first, gains(first).argmax())
 
 
-@compiled("k", repeats=True)
+@compiled("k")
 def _fit(design: Design, k: int) -> tuple[Any, ...]:
     def solve(design: Design) -> tuple[Any, ...]:
         x, y, shares = design.centred(design.x), design.centred(design.y), design.shares

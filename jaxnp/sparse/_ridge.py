@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -35,8 +35,6 @@ from jaxnp.sparse._linear import (
     without_single_response,
 )
 from jaxnp.tuning import warn_unless_converged
-
-T = TypeVar("T")
 
 _MOST_SIDE = 10_000
 _NULL = 1e-13  # eigenvalues below this share of the largest are rounding
@@ -179,7 +177,7 @@ class _Equations(Record):
             ),
         )
 
-    def _routed(self, graded: Callable[[Axes], T], plain: Callable[[], T]) -> T:
+    def _routed[T](self, graded: Callable[[Axes], T], plain: Callable[[], T]) -> T:
         if not self.is_wide:
             return plain()
         design = self.design  # A branch must be hashable, which a module's method is not.

@@ -195,7 +195,7 @@ def _is_fixed_point(project: Traced, centre: AnyArray) -> Array:
     return jnp.abs(project(centre) - centre).max() <= slack
 
 
-@compiled(repeats=True)
+@compiled()
 def _suprema(complexity: GaussianComplexity, radii: Float[AnyArray, " m"]) -> Float[Array, "m b"]:
     centre, project = complexity.centre, complexity._project
 

@@ -1,7 +1,7 @@
 """Densities as masses on the nodes of a quadrature."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -15,8 +15,6 @@ from jaxnp.density import KernelDensity
 from jaxnp.theory._atoms import median
 from jaxnp.theory._masses import SUM_TOLERANCE, Masses
 from jaxnp.theory._quadrature import Cells, adapted
-
-T = TypeVar("T")
 
 MAX_DENSITIES = 256
 ADVICE = "Pass support=(low, high), with any singular point or narrow peak listed between them."
@@ -38,7 +36,7 @@ def declared_support(law: Any) -> tuple[float, float]:
     return law.support() if hasattr(law, "median") else (-np.inf, np.inf)
 
 
-def by_quadrature(
+def by_quadrature[T](
     formula: Callable[[Namespace, Discretised], T],
     laws: Sequence[Any],
     names: Sequence[str],

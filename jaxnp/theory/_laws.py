@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import equinox as eqx
 import numpy as np
@@ -15,8 +15,6 @@ from jaxnp.theory._atoms import are_discrete, on_atoms
 from jaxnp.theory._densities import by_quadrature, is_density
 from jaxnp.theory._masses import Masses, hellinger, kullback_leibler, overlap, probabilities
 from jaxnp.theory._numbers import root
-
-T = TypeVar("T")
 
 
 class Normals(eqx.Module):
@@ -100,7 +98,7 @@ def pinsker(kl: Numbers) -> Numbers:
     return 1 - root(namespace(kl).xp.minimum(kl, 2) / 2)
 
 
-def summarise(
+def summarise[T](
     summary: Callable[[Samples], T], laws: Any, count: int, n: Data, support: Data, log: bool
 ) -> T:
     """`summary` of the `count` hypotheses, computed in float64."""

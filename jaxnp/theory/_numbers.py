@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -12,16 +12,13 @@ from jaxnp._inputs.numbers import Numbers
 from jaxnp._numerics import safe
 from jaxnp._numerics.namespace import namespace
 
-P = ParamSpec("P")
-T = TypeVar("T")
-
 
 def root(squares: Numbers) -> Numbers:
     """The square root, with a gradient of 0 at 0."""
     return safe.sqrt(squares, namespace(squares).xp)
 
 
-def narrowed(function: Callable[P, T]) -> Callable[P, T]:
+def narrowed[**P, T](function: Callable[P, T]) -> Callable[P, T]:
     """Return JAX arrays in the working precision, with no warning from the arms of a `where`."""
 
     @functools.wraps(function)

@@ -104,7 +104,7 @@ def risk_curve(
         losses, bias, rounding = _simulate(errors, own_key, repetitions, batch, metric)
         if is_traced(losses):
             return losses, bias
-        failed = np.count_nonzero(~np.isfinite(losses))
+        failed = np.count_nonzero(~np.isfinite(np.asarray(losses)))
         message = (
             f"estimator is NaN or infinite in {failed} of {repetitions} repetitions at n={n}. "
             "A local fit is NaN where its window is empty; widen it, or give it a value there."
@@ -145,7 +145,7 @@ def _error(estimate: Any, truth: Numbers) -> tuple[Float[Array, " m"], Float[Arr
     return jnp.ravel(values - truth), jnp.ravel(rounding)
 
 
-@compiled("count", "batch", "metric", repeats=True)
+@compiled("count", "batch", "metric")
 def _simulate(
     errors: Traced, key: Array, count: int, batch: int, metric: str
 ) -> tuple[Float[Array, " b"], Float[Array, ""], Float[Array, ""]]:

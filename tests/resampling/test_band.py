@@ -71,7 +71,10 @@ def test_the_band_covers_whatever_chose_the_smoothing(quick_compile):
 
 
 def test_the_band_of_least_squares_is_near_statsmodels(quick_compile):
-    x, points = R(0).normal(size=(400, 3)) * [1, 1e3, 1e-3], R(1).normal(size=(9, 3)) * [1, 1e3, 1e-3]
+    x, points = (
+        R(0).normal(size=(400, 3)) * [1, 1e3, 1e-3],
+        R(1).normal(size=(9, 3)) * [1, 1e3, 1e-3],
+    )
     y = x @ [1, 1e-3, 1e3] + R(2).normal(size=400)
     theirs = sm.OLS(y, sm.add_constant(x)).fit(cov_type="HC2")
     low, high = theirs.get_prediction(sm.add_constant(points)).conf_int().T

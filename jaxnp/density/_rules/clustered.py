@@ -18,10 +18,11 @@ from jaxnp._bandwidth.summary import Summary, summarise
 from jaxnp._inputs import Sample
 from jaxnp._inputs.weighting import extremes, usable
 from jaxnp._numerics import safe
+from jaxnp._numerics.scatter import by_cluster
 from jaxnp._numerics.sobol import sobol
 from jaxnp._numerics.staging import compiled
 from jaxnp._numerics.sums.exact import Neighbours
-from jaxnp.density._clusters import by_cluster, cluster_errors
+from jaxnp.density._clusters import cluster_errors
 from jaxnp.density._tilt import in_bandwidths
 from jaxnp.kernels._product import Kernels, continuous
 from jaxnp.tuning import TuneResult

@@ -44,7 +44,7 @@ class _Subset(NamedTuple):
     weight: Float[Array, " s"]
 
 
-@compiled("copied", repeats=True)
+@compiled("copied")
 def choose_tilt(
     kernels: Kernels,
     support: Support,

@@ -14,15 +14,15 @@ from jaxnp.density._tilt import Tilt
 class TiltedLeastSquares(LeastSquares):
     correlation: Float[Array, "d d"]
 
-    def losses(self, pairs: Pairs, summary: Summary, h: Float[Array, " d"], radius: Array) -> Any:
-        return super().losses(_upright(self, pairs, h), summary, h, radius)
+    def score(self, pairs: Pairs, summary: Summary, h: Float[Array, " d"], radius: Array) -> Any:
+        return super().score(_upright(self, pairs, h), summary, h, radius)
 
 
 class TiltedLikelihood(Likelihood):
     correlation: Float[Array, "d d"]
 
-    def losses(self, pairs: Pairs, summary: Summary, h: Float[Array, " d"], radius: Array) -> Any:
-        return super().losses(_upright(self, pairs, h), summary, h, radius)
+    def score(self, pairs: Pairs, summary: Summary, h: Float[Array, " d"], radius: Array) -> Any:
+        return super().score(_upright(self, pairs, h), summary, h, radius)
 
 
 def _upright(rule: TiltedLeastSquares | TiltedLikelihood, pairs: Pairs, h: Array) -> Pairs:

@@ -56,7 +56,7 @@ def layout_of(subject: Subject, along: Float[np.ndarray, " m"] | None) -> Layout
 
 def _largest_groups(codes: Float[np.ndarray, "f n"]) -> tuple[list[np.ndarray], int]:
     """The rows of as many combinations of levels as there are colours; and how many are in use."""
-    ids = np.zeros(codes.shape[1])
+    ids = np.zeros(codes.shape[1], int)
     for column in codes:
         ids = np.unique(ids * (column.max() + 1) + column, return_inverse=True)[1]
     counts = np.bincount(ids)

@@ -32,8 +32,8 @@ def dots(ax: Axes, x: np.ndarray, y: np.ndarray, **style: Any) -> None:
     if "c" in style:  # Colours that stand for values must not be diluted.
         style |= {"c": style["c"][rows], "edgecolors": "white", "linewidths": 0.3 * (n < 500)}
         alpha = 1
-    style = {"linewidths": 0, "zorder": 0.9, "rasterized": n > _MOST_DOTS} | style
-    ax.scatter(x[rows], y[rows], size, alpha=alpha, **style)
+    style = {"alpha": alpha, "linewidths": 0, "zorder": 0.9, "rasterized": n > _MOST_DOTS} | style
+    ax.scatter(x[rows], y[rows], size, **style)
 
 
 def one_for_each_cell(x: np.ndarray, y: np.ndarray) -> tuple[Int[np.ndarray, " c"], np.ndarray]:

@@ -34,7 +34,7 @@ class Piecewise(eqx.Module):
         """The fit, or a derivative of it, at `points`. At a corner, it is that from the right."""
         parts, shape = self.origin.exact_parts(points)
         if not is_traced(parts):
-            reject(np.isinf(parts[0]), "points", "infinite", "leave them out")
+            reject(np.isinf(np.asarray(parts[0])), "points", "infinite", "leave them out")
         return _evaluate(self, parts, _inputs.count(derivative, "derivative"), shape)
 
     def fitted(self) -> Float[Array, " n *k"]:

@@ -221,7 +221,7 @@ class Series(LinearSmoother):
 
     @property
     def penalty(self) -> Float[Array, ""]:
-        """The factor of the integrated squared curvature on [0, 1], beside the mean squared error."""
+        """The factor of the squared curvature's integral on [0, 1], in the mean squared loss."""
         return jnp.zeros(()) if self._terms.penalty is None else self._terms.penalty
 
     @property

@@ -40,4 +40,6 @@ def roughness(terms: Terms) -> Float[Array, "p p"]:
     pairs = itertools.combinations_with_replacement(range(d), 2)
     with jax.enable_x64(True):
         grams = [of_column(size, terms.counts[j]) for j, size in enumerate(design.sizes)]
-        return sum(of_partial(tuple(pair.count(j) for j in range(d))) for pair in pairs)
+        return functools.reduce(
+            jnp.add, (of_partial(tuple(map(pair.count, range(d)))) for pair in pairs)
+        )

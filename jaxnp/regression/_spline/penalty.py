@@ -113,7 +113,7 @@ def _by_spectrum(batch: Spectral, grid: Grid, axes: Any) -> tuple[Located, Array
     return jax.vmap(one, (axes, 0, 0))(batch, powers, noise)
 
 
-@compiled("m", "rule", "cells", sprawls=True)
+@compiled("m", "rule", "cells")
 def _search(
     knots: SortedRows, number: Any, m: int, rule: str, cells: int | None
 ) -> tuple[TuneResult, Float[Array, ""]]:

@@ -237,4 +237,4 @@ def _tune(
 
 
 _tuned = compiled("count", "rule", "steps")(_tune)
-_tuned_on_few = compiled("count", "rule", "steps", sprawls=True)(_tune)
+_tuned_on_few = compiled("count", "rule", "steps")(_tune)

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -26,8 +26,6 @@ from jaxnp.sparse._lasso.homotopy import MOST_COLUMNS
 from jaxnp.sparse._lasso.penalty import Penalty
 from jaxnp.sparse._lasso.routes import Fallback, solve_batch
 from jaxnp.sparse._linear import Design, Frame, linear_sample, spreads_of
-
-T = TypeVar("T", bound=Any)
 
 Coefficients = Float[Array, "c k p"]
 """For each of c penalties and k responses."""
@@ -201,7 +199,7 @@ def lasso_problem(
     return Problem(design, *fields, _inputs.flag(standardize, "standardize")), frame  # pyright: ignore[reportArgumentType]
 
 
-def with_least_code(fit: Callable[[Problem], T], problem: Problem) -> T:
+def with_least_code[T: Any](fit: Callable[[Problem], T], problem: Problem) -> T:
     """`fit(problem)`. An eager call compiles the general solvers only if the exact path fails."""
     if len(problem.design.x) > MOST_COLUMNS or is_traced(problem.l1_ratio) or problem.l1_ratio < 1:
         return fit(problem)
