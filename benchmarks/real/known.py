@@ -34,8 +34,8 @@ def figures(estimator: Estimator) -> Iterator[Figure]:
     yield "elections, mostly in pairs of rows: the jump (mgcv 45.4)", right - left, 40, 50
 
     band = band_over_range(estimator, *jaxnp.datasets.engel())
-    yield "Engel: the lower limit at the top income", band.low[-1], 1000, 1850
-    yield "Engel: the upper limit there", band.high[-1], 1850, 2700
+    yield "Engel: the lower limit at the top (mgcv 1,600)", band.low[-1], 775, 1600
+    yield "Engel: the upper limit there (mgcv 2,150)", band.high[-1], 2150, 2975
 
     x, y = columns("ISLR/Default", "balance", "default")
     yield "credit: the chance of default at 2,400", estimator(x, y == "Yes")(2400), 0.85, 1

@@ -24,12 +24,11 @@ from jaxnp.regression._spacing import distinct_values
 from jaxnp.regression._ties import tied_summary
 from jaxnp.resampling._band_reference import Reference, Whitened, whitened
 
-MOST_DF = 45  # of a fit whose detail the knots resolve
-_INTERVALS, _CELLS, _QUANTILES, _PROBE = 64, 512, 128, 2**14
-_LOG_PENALTIES = np.linspace(3, -21, 25)[:, None]
+_CELLS_PER_INTERVAL, _QUANTILES, _PROBE = 8, 128, 2**14
+_LOG_PENALTIES = np.linspace(3, -24, 19)[:, None]
 _REDUCTION = 4  # of the penalty
 _LEAST_DF = 7  # A weak signal is tuned to a line, whose band would miss the curve.
-_STIFFNESS = 2.5  # the power of the knots' spacing that weights the penalty
+_STIFFNESS = 2.25  # the power of the knots' spacing that weights the penalty
 
 
 class _Layout(NamedTuple):
@@ -72,16 +71,21 @@ class _Criterion(Record):
 
 
 def pilot(
-    data: Sample, cost: Float[Array, ""], queries: Float[Array, " m"], derivative: int
+    data: Sample,
+    cost: Float[Array, ""],
+    queries: Float[Array, " m"],
+    derivative: int,
+    intervals: int,
 ) -> Reference:
     """For a usable sample with one response. Rows are merged into narrow cells."""
     layout, w, live = _Layout.of(data), data.w, data.w > 0
-    edges = layout.edges(_CELLS)
+    n_cells = _CELLS_PER_INTERVAL * intervals
+    edges = layout.edges(n_cells)
     x, y = jnp.where(live, data.x[0], edges[0]), jnp.where(live, data.y[0], 0)
     unit = lax.stop_gradient(jnp.where(y.any(), jnp.abs(y).max(), 1))
     cell, y = order.count_up_to(edges[None, 1:-1], lax.stop_gradient(x)[None]), y / unit
     offsets = x - edges[cell]
-    sums = sum_by_cell(jnp.stack([w, w * offsets, w * y]), cell, _CELLS)
+    sums = sum_by_cell(jnp.stack([w, w * offsets, w * y]), cell, n_cells)
     centres, means = safe.divide(sums[1:], sums[0])
     spread = y - means[cell]
     rows, lost = tied_summary(Sample(x[None], y[None], data.weights))
@@ -91,11 +95,11 @@ def pilot(
         layout: _Layout, cells: tuple[Array, ...], within: Array, cost: Array, queries: Array
     ) -> tuple[Whitened, Array, Array, Array]:
         starts, centres, means, shares = cells
-        knots, shares = layout.edges(_INTERVALS), shares / shares.sum()
-        length = _INTERVALS * jnp.median(jnp.diff(knots))
+        knots, shares = layout.edges(intervals), shares / shares.sum()
+        length = intervals * jnp.median(jnp.diff(knots))
         knots, places = knots / length, (starts + centres) / length
         values, slopes = (natural_basis(knots, places, k) for k in (0, 1))
-        roughness = curvature_products(knots, (_INTERVALS * jnp.diff(knots)) ** _STIFFNESS)
+        roughness = curvature_products(knots, (intervals * jnp.diff(knots)) ** _STIFFNESS)
         right, squares = (values @ (shares * means))[None], shares @ means**2 + within
         count = contrasts(rows, 2, cost)
         basis = PenalisedBasis(values * shares @ values.T, roughness, right, squares, count)

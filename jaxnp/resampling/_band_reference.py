@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-from jax.scipy.linalg import solve_triangular
+from jax.scipy.linalg import cho_solve, solve_triangular
 from jaxtyping import Array, Float, Int
 
 from jaxnp._derivatives import Partials
@@ -15,8 +15,7 @@ from jaxnp.regression._linear_smoother import LinearSmoother, Reduce
 from jaxnp.regression._reml import PenalisedBasis
 
 _LEAST_FREEDOM = 1e-3
-# A real curve's roughness gathers in places, where the bias is larger than the prior's average.
-_PRIOR_BIAS = 3
+_SEEN_BIAS = 0.3
 
 
 class Reference(NamedTuple):
@@ -88,7 +87,8 @@ def whitened(
 ) -> tuple[Whitened, Float[Array, " p"]]:
     """The fit of one response at a reduced penalty, and its coefficients. It needs float64.
 
-    Its bias is that expected if the tuned penalty is read as a prior (Nychka, 1988).
+    Its bias is that expected if the tuned penalty is read as a prior (Nychka, 1988). A real curve's
+    roughness gathers in places, so part of what reducing the penalty changed is added to that.
     """
     factor = basis.factor(reduced)
     inverse = solve_triangular(factor, jnp.eye(len(factor)), lower=True)
@@ -96,5 +96,8 @@ def whitened(
     pulled = inverse.T @ points
     noise = basis.parts(tuned)[0][-1] / basis.count
     squares = (pulled * (basis.roughness @ pulled)).sum(0) * reduced * safe.divide(reduced, tuned)
-    bias = safe.sqrt(_PRIOR_BIAS * noise * squares)
+    change = (
+        coefficients @ points - cho_solve((basis.factor(tuned), True), basis.right[0]) @ at_points
+    )
+    bias = safe.sqrt(noise * squares + _SEEN_BIAS * change**2)
     return Whitened(inverse @ at_cells, points, coefficients, bias), inverse.T @ coefficients

@@ -1,13 +1,15 @@
 """The reference and the bounds that each kind of regression gives to the one band."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Float, Int
 
 from jaxnp._derivatives import Derivative, Partials, partials
 from jaxnp._inputs import AnyArray, Data, Origin, Sample
@@ -19,7 +21,7 @@ from jaxnp.regression import LinearSmoother, PartiallyLinear
 from jaxnp.regression._bounds import response_bounds
 from jaxnp.regression._dependence import Dependence, dependence_of, df_cost
 from jaxnp.regression._reml import PenalisedBasis, contrasts
-from jaxnp.resampling._band_pilot import MOST_DF, pilot
+from jaxnp.resampling._band_pilot import pilot
 from jaxnp.resampling._band_reference import Reference, Whitened, refit, whitened
 from jaxnp.resampling._band_smoother import Spread, spread_of
 from jaxnp.sparse import Ridge
@@ -27,6 +29,9 @@ from jaxnp.sparse import Ridge
 Regression = LinearSmoother | PartiallyLinear | Ridge
 
 _MOST_COLUMNS = 4000
+_INTERVALS = 64, 256  # of the pilot splines, of which the first that resolves a fit is used
+_DF_PER_INTERVAL = 0.7
+_ROWS_PER_DF = 4  # With fewer, a refit is too noisy to be of use.
 
 
 def where_wanted(
@@ -54,23 +59,25 @@ def regression_spread(
 
     dependence, bounds = dependence_of(fit.data), response_bounds(fit.data, fit.y_origin)
 
-    def by_refit() -> Spread:
-        return _by_refit(fit, bounds, dependence, queries, wanted)
-
-    def by_pilot() -> Spread:
-        cost = df_cost(fit.data, dependence)
-        return _by_pilot(fit.data, fit.y_origin, bounds, dependence, cost, queries, wanted.total)
+    def at_level(level: int) -> Spread:
+        if level == len(_INTERVALS):
+            return _by_refit(fit, bounds, dependence, queries, wanted)
+        arguments = bounds, dependence, df_cost(fit.data, dependence), queries, wanted.total
+        return _by_pilot(fit.data, fit.y_origin, *arguments, _INTERVALS[level])
 
     if fit.data.dimension > 1 or fit.origin.levels or fit.origin.factors or wanted.total > 1:
-        spread = by_refit()
-    elif not is_traced(finer := _is_finer_than_pilot(fit)):
-        spread = by_refit() if finer else by_pilot()
+        spread = at_level(len(_INTERVALS))
+    elif not is_traced(needed := _level_of_detail(fit)):
+        spread = at_level(int(needed))
     else:
+        spread = at_level(0)
+        for level in range(1, len(_INTERVALS) + 1):
 
-        def repair(kept: Spread) -> Spread:
-            return jax.tree.map(lambda a, b: jnp.where(finer, a, b), by_refit(), kept)
+            def finer(kept: Spread, level: int = level) -> Spread:
+                choose = functools.partial(jnp.where, needed == level)
+                return jax.tree.map(choose, at_level(level), kept)
 
-        spread = repair_if(finer, repair, by_pilot())
+            spread = repair_if(needed == level, finer, spread)
     return spread, None if wanted.total else _restored(fit.y_origin, bounds)
 
 
@@ -80,9 +87,13 @@ def _restored(origin: Origin, values: Array) -> Array:
 
 
 @compiled()
-def _is_finer_than_pilot(fit: LinearSmoother) -> Bool[Array, ""]:
+def _level_of_detail(fit: LinearSmoother) -> Int[Array, ""]:
+    """The first pilot that resolves the fit, or one past the last if none does."""
+    most = _DF_PER_INTERVAL * np.array(_INTERVALS)
+    level = (lax.stop_gradient(fit)._rough_df() > most).sum()
+    few_rows = (fit.data.w > 0).sum() < _ROWS_PER_DF * most[-1]
     low, high = extremes(fit.data.x, fit.data.weights)
-    return (lax.stop_gradient(fit)._rough_df() > MOST_DF) | (low == high).any()
+    return jnp.where((low == high).any(), len(most), jnp.minimum(level, len(most) - few_rows))
 
 
 @compiled("wanted")
@@ -94,7 +105,7 @@ def _by_refit(
     return spread._replace(center=fit._in_user_units(spread.center, wanted))
 
 
-@compiled("derivative")
+@compiled("derivative", "intervals")
 def _by_pilot(
     data: Sample,
     y_origin: Origin,
@@ -103,10 +114,11 @@ def _by_pilot(
     cost: Array,
     queries: AnyArray,
     derivative: int,
+    intervals: int,
 ) -> Spread:
     points = jnp.where(jnp.isfinite(queries[0]), queries[0], 0)
     spread = _by_response(
-        lambda one: pilot(one, cost, points, derivative), data, bounds, dependence
+        lambda one: pilot(one, cost, points, derivative, intervals), data, bounds, dependence
     )
     return spread if derivative else spread._replace(center=y_origin.restore(spread.center))
 

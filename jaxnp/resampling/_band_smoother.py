@@ -14,9 +14,9 @@ from jaxnp.regression._dependence import Dependence, cluster_terms
 from jaxnp.resampling._band_pivot import Pivot, multiplier_draw, sketch, student
 from jaxnp.resampling._band_reference import Reference
 
-_FAINT = 1e-2  # the squared influence, beside the largest, at which rows leave the wide window
-_BORROWED_DF = 5  # what the wide window's variance is worth beside a point's own residuals
-_SKEW = 0.15  # of z^2 times the lean. Wilson's half would trust a noisy third moment too far.
+_FAINT = 1e-5  # the squared influence, beside the largest, at which rows leave the wide window
+_BORROWED_DF = 8  # what the wide window's variance is worth beside a point's own residuals
+_EXTRA_DF = 18  # for the t quantile, since the wide window and the bias are known far better
 
 
 class Spread(NamedTuple):
@@ -26,23 +26,20 @@ class Spread(NamedTuple):
     error: Float[Array, "m o k"]
     df: Float[Array, "m o k"]  # of that standard error
     bias: Float[Array, "m o k"]
-    lean: Float[Array, "m o k"]  # the third cumulant over the variance
     events: Float[Array, "m o k sides"]  # how far one row off a bound would move it down, and up
     sketch: Float[Array, "m o k width"]
 
     def pivot(self) -> Pivot:
-        """Few residuals give a t quantile. Skewed ones move the limits, as in Wilson's interval.
+        """Where most rows sit on a bound, the limit allows for z^2 / 2 that might have left it.
 
-        Where most rows sit on a bound, the limit allows for z^2 / 2 rows that might have left it.
+        That is what Wilson's interval gives a proportion with no events.
         """
 
         def limits(z: Float[Array, " k"]) -> tuple[Array, Array]:
             margin = student(z, self.df) * self.error, z * self.bias
 
             def limit(side: int) -> Array:
-                events = self.events[..., (side + 1) // 2] / 4
-                shift = _SKEW * side * self.lean
-                shift = z**2 * jnp.where(events > 0, jnp.maximum(shift, events), shift)
+                shift = z**2 / 4 * self.events[..., (side + 1) // 2]
                 return self.center + side * (shift + safe.norm(jnp.stack([shift, *margin]), 0))
 
             return limit(-1), limit(1)
@@ -59,7 +56,7 @@ def spread_of(
     size = safe.norm(errors * safe.sqrt(w / w.sum()), 1)
     errors = safe.divide(errors, size[:, None])
     on_bound = (data.y == bounds[..., None]).reshape(2 * k, -1)
-    factors = [w, w**3, *(w * errors**2), *(w**2 * errors**3), *(w * on_bound)]
+    factors = [w, w**3, *(w * errors**2), *(w * on_bound)]
     if clusters is None:
         found, unit = reference.over(_at_point, factors)
     else:
@@ -79,9 +76,8 @@ def spread_of(
     return Spread(
         found.center * unit,
         found.error * unit * size * jnp.sqrt(dependence.inflation),
-        found.df / dependence.inflation + _BORROWED_DF,
+        found.df / dependence.inflation + _EXTRA_DF,
         reference.bias + jnp.zeros_like(found.error),
-        found.lean * unit * size,
         events * unit[..., None],
         found.sketch,
     )
@@ -118,7 +114,7 @@ def _at_point(
 ) -> Spread:
     """Its `events` are per unit of y, with an axis for the bound before that for the side."""
     k = center.shape[1]
-    (w2, w4), (squares, cubes, on_bound) = payload[:2], jnp.split(payload[2:], [k, 2 * k])
+    (w2, w4), (squares, on_bound) = payload[:2], jnp.split(payload[2:], [k])
 
     def sums(rows: Float[Array, "c r"], weights: Float[Array, "o r"]) -> Float[Array, "o c"]:
         return jnp.stack([dot(rows, weight) for weight in weights])
@@ -140,11 +136,10 @@ def _at_point(
         pooled = noise * (total + clusters.correlation * (shared - total))
     variance = (df * own + _BORROWED_DF * pooled) / (df + _BORROWED_DF)
 
-    lean = safe.divide(sums(cubes, power * scaled), variance)
     parts = [dot(power * jnp.maximum(side * scaled, 0), w2) for side in (-1, 1)]
     typical_weight = safe.sqrt(safe.divide(dot(power, w4)[:, None], total))
     pull = safe.divide(jnp.stack(parts, -1), total) * typical_weight * peak
     mostly = jnp.maximum(2 * safe.divide(sums(on_bound, power), total) - 1, 0)
     events = mostly.reshape(-1, 2, k).swapaxes(1, 2)[..., None] * pull[:, None, None]
     error, zero = safe.sqrt(variance) * peak, jnp.zeros_like(variance)
-    return Spread(center, error, df + zero, zero, lean * peak, events, sketch(terms, ids))
+    return Spread(center, error, df + zero, zero, events, sketch(terms, ids))

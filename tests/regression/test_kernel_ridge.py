@@ -90,7 +90,7 @@ def test_the_penalty_and_each_scale_minimise_the_score():
         matrix = hat(X, X, np.exp(logs[:2]), np.exp(logs[2]), W)
         return np.average(((y - matrix @ y) / (1 - matrix.diagonal())) ** 2, weights=W)
 
-    fit = kernel_ridge(X, y, weights=W)
+    fit = kernel_ridge(X, y, penalty="cv", weights=W)
     found = np.log(np.append(fit.kernel.scale, fit.penalty).astype(float))
     best = optimize.minimize(score, [-1, 0, -4], method="Nelder-Mead", tol=1e-7)
     assert_allclose(found, best.x, atol=5e-3)

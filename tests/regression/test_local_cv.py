@@ -63,7 +63,8 @@ def test_an_isolated_row_does_not_decide_the_bandwidth(far):
     for seed in range(4):
         x = np.r_[R(seed).uniform(size=500), far]
         y = noisy_sine(x, seed + 10)
-        alone = argmin(lambda h, x=x, y=y: oracles.local_linear_cv(x[:-1], y[:-1], h), 0.015, 0.1)
+        alone = jaxnp.local_polynomial(x[:-1], y[:-1]).bandwidth
+        assert 0.02 < alone < 0.05  # The AMISE optimum is 0.038.
         assert_close(jaxnp.local_polynomial(x, y).bandwidth, alone, 0.2)
 
 

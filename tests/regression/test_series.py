@@ -47,7 +47,15 @@ def refits(design, y, w, solve=solver):
 
 @pytest.mark.parametrize("basis", ["legendre", "trigonometric", "cosine", "bspline", bumps])
 def test_each_basis_is_tuned_by_real_refits(basis):
-    fit = series(X, Y, basis=basis, domain=(0, 1), weights=W, max_terms=6 if basis is bumps else 12)
+    fit = series(
+        X,
+        Y,
+        basis=basis,
+        n_terms="cv",
+        domain=(0, 1),
+        weights=W,
+        max_terms=6 if basis is bumps else 12,
+    )
     counts = range(4 if basis == "bspline" else 1, 7 if basis is bumps else 13)
     scores = {c: np.average((Y - refits(terms(basis, X, c), Y, W)) ** 2, weights=W) for c in counts}
     best = min(scores, key=scores.get)
@@ -143,7 +151,10 @@ def test_tensor_products():
         hat = design(x, count, count) @ np.linalg.pinv(design(x, count, count))
         return np.mean(((y - hat @ y) / (1 - hat.diagonal())) ** 2)
 
-    assert series(x, y, domain=(0, 1)).n_terms.tolist() == [min(range(1, 11), key=score)] * 2
+    assert (
+        series(x, y, n_terms="cv", domain=(0, 1)).n_terms.tolist()
+        == [min(range(1, 11), key=score)] * 2
+    )
     fit, coef = series(x, y, n_terms=(5, 3), domain=(0, 1)), np.linalg.lstsq(design(x, 5, 3), y)[0]
     assert_close(fit.coef, coef.reshape(5, 3), 1e-5)
     steps = [(design(x[:3] + h, 5, 3) - design(x[:3] - h, 5, 3)) @ coef for h in 1e-5 * np.eye(2)]
@@ -186,7 +197,7 @@ def test_many_rows_get_the_exact_count_and_coefficients(basis):
         loadings = q.T @ (y * w**0.5)
         residuals = (y * w**0.5)[:, None] - np.cumsum(q * loadings, 1)
         best = ((residuals / (1 - np.cumsum(q**2, 1))) ** 2).sum(0).argmin() + 1
-        fit = series(x, y, basis=basis, domain=(0, 1), weights=w, max_terms=18)
+        fit = series(x, y, basis=basis, n_terms="cv", domain=(0, 1), weights=w, max_terms=18)
         assert fit.n_terms == best
         coef = np.linalg.solve(r[:best, :best], loadings[:best])
         assert_close(fit(x[::999]), terms(basis, x[::999], best) @ coef, 1e-5)
@@ -196,10 +207,10 @@ def test_rows_of_weight_zero_change_neither_the_search_nor_its_warning():
     x = np.linspace(0, 1, 70)
     y = np.sin(40 * x) + 0.05 * R(0).normal(size=70)
     weights = np.r_[np.ones(70), np.zeros(26)]
-    fit = series(np.resize(x, 96), np.resize(y, 96), basis="bspline", weights=weights)
-    assert fit.n_terms == series(x, y, basis="bspline").n_terms
+    fit = series(np.resize(x, 96), np.resize(y, 96), basis="bspline", n_terms="cv", weights=weights)
+    assert fit.n_terms == series(x, y, basis="bspline", n_terms="cv").n_terms
 
     x = R(0).uniform(size=(64, 2))
     with pytest.warns(RuntimeWarning, match="all 4 terms tried"):
-        fit = series(x, x[:, 0] ** 3, weights=np.arange(64) < 40)
+        fit = series(x, x[:, 0] ** 3, n_terms="cv", weights=np.arange(64) < 40)
     assert fit.at_bound

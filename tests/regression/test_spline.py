@@ -108,10 +108,12 @@ def test_a_penalty_beyond_float32_can_be_passed_back():
 
 
 def test_the_motorcycle_data_match_r():
-    assert_allclose(smoothing_spline(*jaxnp.datasets.motorcycle()).df, 12.2, atol=0.06)
+    assert_allclose(
+        smoothing_spline(*jaxnp.datasets.motorcycle(), penalty="gcv").df, 12.2, atol=0.06
+    )
 
 
-@pytest.mark.parametrize("rule", ["gcv", "cv"])
+@pytest.mark.parametrize("rule", ["gcv", "auto"])
 def test_an_isolated_row_does_not_decide_the_penalty(rule):
     alone = smoothing_spline(X, Y, penalty=rule, weights=np.r_[W[:-1], 0])
     fit = smoothing_spline(np.r_[X[:-1], 1e4], Y, penalty=rule, weights=W)
@@ -145,7 +147,7 @@ def test_gradients_at_a_given_penalty(float64):
 def test_many_rows_are_tuned_as_if_none_were_merged(frequency):
     x = R(3).lognormal(sigma=0.5, size=3000) / 3
     y = np.sin(frequency * x) + 0.3 * R(4).normal(size=3000)
-    fit = smoothing_spline(x, y)
+    fit = smoothing_spline(x, y, penalty="gcv")
 
     def gcv(penalty):
         other = smoothing_spline(x, y, penalty=penalty)
@@ -200,7 +202,9 @@ def test_reverse_mode_in_float32_agrees_with_forward_mode():
 def test_many_curves_on_one_design_each_get_their_own_penalty():
     x, w = np.r_[X[:-1], X[0]], np.r_[W[:5], 0, W[6:]]
     curves = np.sin(np.arange(6, 14)[:, None] * x) + 0.3 * R(3).normal(size=(8, 40))
-    found = jax.jit(jax.vmap(lambda y: smoothing_spline(x, y, weights=w).penalty))(curves)
+    found = jax.jit(jax.vmap(lambda y: smoothing_spline(x, y, penalty="gcv", weights=w).penalty))(
+        curves
+    )
     for y, penalty in zip(curves[:, w > 0], np.log(found), strict=True):
         best = optimize.minimize_scalar(
             lambda t, y=y: scores(x[w > 0], y, w[w > 0], np.exp(t))["gcv"],
@@ -213,7 +217,7 @@ def test_many_curves_on_one_design_each_get_their_own_penalty():
 def test_finer_cells_find_the_minimum_of_gcv_for_a_fine_signal():
     x = R(0).uniform(size=70_000)
     y = np.sin(300 * x) + 0.3 * R(1).normal(size=len(x))
-    tuned = jaxnp.smoothing_spline(x, y)
+    tuned = jaxnp.smoothing_spline(x, y, penalty="gcv")
 
     def gcv(factor):
         fit = jaxnp.smoothing_spline(x, y, penalty=float(tuned.penalty) * factor)

@@ -33,7 +33,7 @@ def test_a_band_of_two_columns_is_the_multiplier_bootstrap_of_a_refit(derivative
     assert_close(band.estimate, fit(points, derivative), 1e-5)
     assert_close(band.center, matrix @ y, 1e-4)
     assert_close(band.critical_value, np.quantile(largest, 0.95), 0.03)
-    df = 5 + (matrix**2).sum(1) ** 2 / (matrix**4).sum(1)
+    df = 18 + (matrix**2).sum(1) ** 2 / (matrix**4).sum(1)
     margin = stats.t.ppf(stats.norm.cdf(band.critical_value), df) * error
     near_side = np.minimum(band.high - band.center, band.center - band.low)
     assert_close(np.median(near_side / margin), 1, 0.05)
@@ -49,8 +49,9 @@ def test_real_curves_get_bands_like_mgcvs(estimator, quick_compile):
 
     crash, budget = band(*jaxnp.datasets.motorcycle()), band(*jaxnp.datasets.engel())
     assert np.max(crash.high - crash.low) < 120
-    # At the top income, mgcv's band is about 1,600 to 2,150.
-    assert 1000 < budget.low[-1] < 1850 < budget.high[-1] < 2700
+    # At the top income mgcv has about 1,600 to 2,150, from one row and a noise that it takes as
+    # equal. The residuals of the richer households are twice as large or more.
+    assert 1875 - 4 * 275 < budget.low[-1] < 1600 < 2150 < budget.high[-1] < 1875 + 4 * 275
 
 
 @pytest.mark.parametrize("bandwidth", ["auto", 0.002, 0.05, 10])

@@ -42,7 +42,7 @@ from jaxnp.tuning import warn_unless_converged
 
 _DEFAULT_KERNEL = RBF("auto")
 _MOST_EXACT_ROWS = 200_000
-_ROUGH_RANK = 128
+_ROUGH_RANK = 256
 
 
 def kernel_ridge(
