@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxnp._numerics import safe
 from jaxnp._numerics.blocks import map_blocks
@@ -51,6 +51,11 @@ def best_of(scores: Float[Array, " g"], resolution: float = 0) -> Int[Array, ""]
     """The place of the least score. Of those that differ by rounding, the smoothest."""
     scores = jnp.where(jnp.isnan(scores), jnp.inf, scores)
     return (scores <= scores.min() + resolution * jnp.abs(scores.min())).argmax()
+
+
+def local_minima(scores: Float[Array, " g"]) -> Bool[Array, " g"]:
+    padded = jnp.pad(scores, 1, constant_values=jnp.inf)
+    return (scores <= padded[:-2]) & (scores <= padded[2:])
 
 
 def locate(

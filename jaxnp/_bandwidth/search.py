@@ -10,6 +10,7 @@ from jaxtyping import Array, Float
 
 from jaxnp._bandwidth.grids import mixed_trials
 from jaxnp._bandwidth.pairs import AllPairs, Pairs
+from jaxnp._bandwidth.rows import Rows
 from jaxnp._bandwidth.summary import Summary
 from jaxnp._inputs import Sample
 from jaxnp._numerics.blocks import block_size
@@ -49,6 +50,10 @@ class Rule(Record):
         """The rows that the rule looks at, unless a long column is reduced instead."""
         return sample
 
+    def prepared_cells(self, rows: Rows) -> Rows:
+        """The same for the rows of a reduction."""
+        return rows
+
     @property
     def blur(self) -> float:
         """About how much wider than the bandwidth the kernels are that the rule sums."""
@@ -72,6 +77,10 @@ class CrossValidation(Rule):
     @abc.abstractmethod
     def limits(self, summary: Summary) -> tuple[Float[Array, " d"], Float[Array, " d"]]:
         """The range to search, as widths of a Gaussian."""
+
+    def ranked(self, scores: Float[Array, " g"], size: Array) -> Float[Array, " g"]:
+        """What to choose the basin of one column by, given its scores from the smoothest on."""
+        return scores
 
     @property
     def unbounded_on_ties(self) -> bool:
@@ -167,7 +176,7 @@ class CrossValidation(Rule):
         if self.unbounded_on_ties:
             past_slide = jnp.cumsum(jnp.diff(scores[::-1], prepend=scores[-1]) < 0)[::-1] > 0
             scores = jnp.where(past_slide | ~past_slide.any(), scores, jnp.inf)
-        return scores
+        return self.ranked(scores, summary.size[0]) if len(self.kernels) == 1 else scores
 
 
 class _Score(Record):

@@ -62,7 +62,10 @@ def _scaled(rule: Rule, sample: Sample, reduce: bool) -> _Scaled:
     low, high = except_categories(rule.kernels, low, 0), except_categories(rule.kernels, high, 1)
     x_unit, y_unit = _size(low, high), _size(*extremes(sample.y, sample.weights)).max(initial=0)
     reduced = reduction.reduce(sample, low[0], high[0], x_unit[0], y_unit) if reduce else None
-    rows = reduced.rows if reduced else Rows.of(rule.prepared(sample), x_unit[:, None], y_unit)
+    if reduced:
+        rows = rule.prepared_cells(reduced.rows)
+    else:
+        rows = Rows.of(rule.prepared(sample), x_unit[:, None], y_unit)
     return _Scaled(low, high, x_unit, rows, reduced)
 
 

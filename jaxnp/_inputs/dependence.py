@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import jax.numpy as jnp
 import numpy as np
 
 from jaxnp._inputs.arrays import Data, check_length, to_device
@@ -22,11 +23,14 @@ def with_dependence(data: Sample, clusters: Data, serial: bool | str = False) ->
         raise ValueError(
             "give clusters or serial=True, not both; clusters allow any correlation within each."
         )
-    found = groups(clusters, "clusters")
-    check_length(found.codes, "clusters", data.size, "x")
-    if is_traced(found):
-        return dataclasses.replace(data, x=data.x + found.fault, clusters=found.codes)
-    known = data.weights is not None and not is_traced(data.weights)
-    if not np.ptp(found.codes[np.asarray(data.weights) > 0] if known else found.codes):
+    check_length(clusters if hasattr(clusters, "__len__") else None, "clusters", data.size, "x")
+    live = True if data.weights is None or is_traced(data.weights) else np.asarray(data.weights) > 0
+    found = groups(clusters, "clusters", live)
+    if is_traced(found, data.weights):
+        codes = jnp.asarray(found.codes)
+        several = ((codes != codes[data.w.argmax()]) & (data.w > 0)).any()
+        fault = jnp.where(several, found.fault, jnp.nan)
+        return dataclasses.replace(data, x=data.x + fault, clusters=codes)
+    if not np.ptp(found.codes[live]):
         raise ValueError("clusters has only one label; errors need at least two clusters.")
     return dataclasses.replace(data, clusters=to_device(found.codes))

@@ -22,6 +22,7 @@ from jaxnp._search import scan, search
 from jaxnp.classification._classifier import Classifier, decision
 from jaxnp.kernels._product import Kernels, KernelSpec, categorical, gaussian_equivalent
 from jaxnp.regression import LocalPolynomial, nadaraya_watson
+from jaxnp.regression._ties import pool_rows, with_pooled
 from jaxnp.tuning import warn_unless_converged
 
 _SEARCH_ROWS = 4096
@@ -31,7 +32,7 @@ def kernel_classifier(
     x: Data,
     labels: Data,
     *,
-    bandwidth: Data = "cv",
+    bandwidth: Data = "auto",
     kernel: KernelSpec = "gaussian",
     weights: Data = None,
     classes: Data = None,
@@ -48,6 +49,7 @@ def kernel_classifier(
         bandwidth: A number, one for each column, or a rule that minimises the leave-one-out squared
             error of the probabilities. "column_cv" tunes every column. So does "cv" with up to two
             columns, or with categories; else it tunes one multiple of their standard deviations.
+            "auto" is like "cv", but leaves out rows that share an x together.
         kernel, weights, options: As in `nadaraya_watson`.
         classes: The possible labels. Traced labels need them if there are more than two.
 
@@ -64,23 +66,24 @@ def kernel_classifier(
     )
     if not isinstance(bandwidth, str):
         return KernelClassifier(found, regress(bandwidth=bandwidth))
-    rule = _inputs.choice(bandwidth, "bandwidth", ("cv", "column_cv"))
-    if rule == "cv" and np.shape(x)[1:] > (2,):
+    rule = _inputs.choice(bandwidth, "bandwidth", ("auto", "cv", "column_cv"))
+    if rule != "column_cv" and np.shape(x)[1:] > (2,):
         data, origin, y_origin, kernels = kernel_sample(x, responses, weights, None, kernel)
         if y_origin is not None and not categorical(kernels):
             refuse_copied_rows(data)
-            h, diagnostics = _common_bandwidth(data, origin, y_origin, kernels)
+            h, diagnostics = _common_bandwidth(data, origin, y_origin, kernels, rule == "auto")
             warn_unless_converged(diagnostics["converged"])
             return KernelClassifier(found, dataclasses.replace(regress(bandwidth=h), **diagnostics))
-    return KernelClassifier(found, regress(bandwidth="cv"))
+    return KernelClassifier(found, regress(bandwidth="auto" if rule == "auto" else "cv"))
 
 
-@compiled()
+@compiled("pooled")
 def _common_bandwidth(
-    data: Sample, origin: Origin, y_origin: Origin, kernels: Kernels
+    data: Sample, origin: Origin, y_origin: Origin, kernels: Kernels, pooled: bool
 ) -> tuple[Float[Array, " d"], dict[str, Array]]:
     """The best multiple of the columns' standard deviations."""
     valid, data = data.checked()[1], usable(data)
+    data = with_pooled(data, pool_rows(data)) if pooled else data
     shares, (rows, used) = data.w / data.w.sum(), spread_rows(data.w > 0, _SEARCH_ROWS)
     x = jnp.where(shares > 0, data.x - data.x[:, shares.argmax(), None], 0)
     spreads = safe.norm((x - x @ shares[:, None]) * safe.sqrt(shares), 1)

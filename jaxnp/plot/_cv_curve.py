@@ -48,7 +48,7 @@ def cv_curve(
     for j, kernel in enumerate(getattr(fit, "kernels", ())):
         if isinstance(kernel, Categorical) and bandwidths is None:
             grids[j] = kernel.max_smoothing * np.geomspace(1e-3, 0.999, grids.shape[1])
-    score = np.ravel(fit.cv_score())
+    score = np.ravel(fit.with_bandwidth(chosen.squeeze()).cv_score())
 
     ax = axes_or_new(ax)
     for j, grid in enumerate(grids):

@@ -29,17 +29,17 @@ class Dependence(Record):
     """Independent clusters of rows, and AR(1) noise along x. Either may be absent."""
 
     clusters: Int[Array, " n"] | None
-    autocorrelation: Float[Array, ""]
+    autocorrelation: Float[Array, " k"]
 
     @property
-    def inflation(self) -> Float[Array, ""]:
+    def inflation(self) -> Float[Array, " k"]:
         """What serial correlation multiplies the variance of a long average by."""
         return (1 + self.autocorrelation) / (1 - self.autocorrelation)
 
 
 def dependence_of(data: Sample) -> Dependence:
     """What the sample's `clusters` and `serial` come to."""
-    none = jnp.zeros((), float_dtype())
+    none = jnp.zeros(len(data.y), float_dtype())
     if data.clusters is not None or not data.serial:
         return Dependence(data.clusters, none)
     along_x, rho = jnp.asarray(False), none
@@ -73,7 +73,7 @@ def cluster_terms(
 @compiled()
 def df_cost(data: Sample, dependence: Dependence) -> Float[Array, ""]:
     """How many times a degree of freedom counts in tuning, once ties are pooled."""
-    effect = dependence.inflation
+    effect = jnp.exp(jnp.log(dependence.inflation).mean())
     if dependence.clusters is not None:
         effect *= _design_effect(usable(data), dependence.clusters)
     most = (data.w > 0).sum() / _FEWEST_EFFECTIVE_ROWS

@@ -90,14 +90,14 @@ class LinearSmoother(eqx.Module):
         return self.data.clusters
 
     @property
-    def autocorrelation(self) -> Float[Array, ""]:
+    def autocorrelation(self) -> Float[Array, "*k"]:
         """That of the AR(1) noise which the fit allows for along x; 0 if there is none."""
-        return dependence_of(self.data).autocorrelation
+        return dependence_of(self.data).autocorrelation.squeeze()
 
     @property
     def serial(self) -> Bool[Array, ""]:
         """Whether the rows are taken as a time series."""
-        return (self.autocorrelation > 0) | (self.data.serial is True)
+        return (self.autocorrelation > 0).any() | (self.data.serial is True)
 
     @property
     def dependence(self) -> str | None:
@@ -109,7 +109,10 @@ class LinearSmoother(eqx.Module):
         return summarise(self, points)
 
     def smoother_matrix(self, points: Data, derivative: Derivative = 0) -> Float[Array, "... n"]:
-        """The weights l_i(x), a row for each point: `smoother_matrix(points) @ y` is the fit."""
+        """The weights l_i(x), a row for each point: `smoother_matrix(points) @ y` is the fit.
+
+        "auto" smoothing then clips it to the range of a bounded response.
+        """
         queries, shape = self.origin.centre(points)
         return _smoother_matrix(self, queries, self._partials(derivative), shape)
 

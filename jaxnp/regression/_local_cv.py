@@ -15,12 +15,14 @@ from jaxnp._bandwidth.summary import Summary
 from jaxnp._inputs import Sample
 from jaxnp._numerics import safe
 from jaxnp._numerics.sums.exact import Neighbours
+from jaxnp._search import local_minima
 from jaxnp.regression._least_squares import Window, fit_window
 from jaxnp.regression._local_routes import widened
 from jaxnp.regression._spacing import Spacing
-from jaxnp.regression._ties import pooled
+from jaxnp.regression._ties import pool_cells, pool_rows, with_pooled
 
 _NEAR_POLE = 0.95
+_CHANCE = 20  # in units of the score divided by n
 
 
 class SquaredError(CrossValidation):
@@ -84,7 +86,15 @@ class StudentizedError(SquaredError):
         return dataclasses.replace(self, spacing=self.spacing.rescaled(unit))
 
     def prepared(self, sample: Sample) -> Sample:
-        return pooled(sample)
+        return with_pooled(sample, pool_rows(sample))
+
+    def prepared_cells(self, rows: Rows) -> Rows:
+        return pool_cells(rows)
+
+    def ranked(self, scores: Float[Array, " g"], size: Array) -> Float[Array, " g"]:
+        """The smoothest local minimum is as good as one that chance could have made lower."""
+        good = scores <= scores.min() * (1 + jnp.minimum(_CHANCE / size, 0.01))
+        return jnp.where(good & local_minima(scores), scores.min(), jnp.inf)
 
     def _seen(self, near: Neighbours, h: Float[Array, " d"]) -> Neighbours:
         return widened(near, self.spacing.widening(self.kernels, h, near.query))

@@ -1,5 +1,6 @@
 """A smooth curve in x plus a linear function of other covariates."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -159,7 +160,8 @@ def partially_linear(
     # Tuned on y alone, the smoother would miss any part of f that a covariate can stand in for.
     found = refit(refit(_pilot_responses(data, z)).partial)
     shape = () if np.ndim(covariates) == len(z) == 1 else (-1,)
-    curve = found.curve
+    named = found.curve.origin.named_after(x)  # Compiled code drops the name of a series.
+    curve = dataclasses.replace(found.curve, origin=named, y_origin=y_origin)
     error, root = _coefficient_errors(curve, found.loadings, dependence_of(curve.data))
     return PartiallyLinear(found.coef.reshape(shape), error.reshape(shape), curve, root, z, origin)
 

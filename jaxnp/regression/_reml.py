@@ -10,8 +10,11 @@ from jaxtyping import Array, Float
 
 from jaxnp._numerics.gram import cholesky, orthonormalise
 from jaxnp._numerics.staging import Record
+from jaxnp._search import best_of
+from jaxnp.regression._dependence import CAUTION
 
 NEGLIGIBLE = 1e-13  # a mean square, where y is at most 1, that is only rounding
+_CLEAR = 12  # a gain in twice the log likelihood
 
 
 def reml_score(squares: Array, log_determinant: Array, count: Array) -> Array:
@@ -26,6 +29,19 @@ def reml_score(squares: Array, log_determinant: Array, count: Array) -> Array:
 def reml_deviance(squares: Array, log_determinant: Array, count: Array) -> Array:
     """`count` times the log of `reml_score`, which a large constant factor cannot overflow."""
     return count * jnp.log(jnp.maximum(squares, 0) + NEGLIGIBLE) + log_determinant
+
+
+def cautious_scores(
+    squares: Array, log_determinants: Array, dfs: Array, count: Array
+) -> Float[Array, " g"]:
+    """Scores along a grid by which to choose a basin, where `count` includes `CAUTION`.
+
+    Caution should make a fine signal a little smoother, and not replace it by a line. So it yields
+    to a clearly higher likelihood that is far from interpolation.
+    """
+    cautious, plain = (reml_deviance(squares, log_determinants, count * c) for c in (1, CAUTION))
+    rival = jnp.where(dfs < count / 2, plain, jnp.inf)
+    return jnp.where(rival[best_of(rival)] < plain[best_of(cautious)] - _CLEAR, rival, cautious)
 
 
 def contrasts(rows: Array, unpenalised: Array | int, cost: Array | float) -> Float[Array, ""]:

@@ -17,8 +17,9 @@ def describe(data: Sample) -> str | None:
     """The dependence between the rows, in words."""
     if data.clusters is not None:
         return f"{len(np.unique(np.asarray(data.clusters)[np.asarray(data.w) > 0])):,} clusters"
-    if rho := float(dependence_of(data).autocorrelation):
-        return f"serial: a time series with AR(1) noise, autocorrelation {rho:.2f}"
+    if (rho := np.asarray(dependence_of(data).autocorrelation)).any():
+        listed = ", ".join(f"{value:.2f}" for value in rho)
+        return f"serial: a time series with AR(1) noise, autocorrelation {listed}"
     return "serial: nearby rows may be correlated" if data.serial is True else None
 
 

@@ -18,8 +18,8 @@ from jaxnp._numerics import order, safe
 from jaxnp._numerics.staging import compiled
 from jaxnp.regression._ties import MOST_SORTED
 
-_FEWEST_ROWS, _MOST_ROWS = 32, 2**16
-_LAGS = 2 ** np.arange(7)
+_FEWEST_ROWS, _MOST_ROWS = 32, 2**14
+_LAGS, _FITTED = np.arange(2, 65), 2 ** np.arange(1, 7)
 _STRETCHES = 8
 _CORRELATIONS = np.linspace(0, 0.98, 50)
 _LEAST_CLEAR = 0.2
@@ -45,39 +45,46 @@ def is_time(data: Sample) -> Bool[Array, ""]:
 
 
 @compiled()
-def autocorrelation(data: Sample) -> Float[Array, ""]:
+def autocorrelation(data: Sample) -> Float[Array, " k"]:
     """That of AR(1) noise along x. For `serial="auto"` it is 0 unless it is clearly there."""
     _, y, live = _in_time_order(usable(data))
     y, live = y[:, :_MOST_ROWS], live[:_MOST_ROWS]
-    n = live.sum(dtype=y.dtype)
-    growth = _log_growth(jnp.where(live, y, 0), live)
-    lags, rho = _LAGS[1:, None], _CORRELATIONS
-    expected = np.log((1 - rho**lags) * (3 - rho**lags) / ((1 - rho) * (3 - rho)))
-    error, usable_lags = _ERROR / jnp.sqrt(n), jnp.maximum(4, n / 16) >= _LAGS[1:]
+    growth, n = _log_growth(jnp.where(live, y, 0), live), live.sum(dtype=y.dtype)
+    found, clear = jax.vmap(_from_growth, (1, None))(growth, n)
+    return jnp.where(clear, found, 0) if data.serial == "auto" else found
 
-    def correlations(growth: Float[Array, " lags"]) -> Float[Array, " lags"]:
-        return jax.vmap(jnp.interp, (0, 0, None))(growth, jnp.asarray(expected), jnp.asarray(rho))
+
+def _from_growth(growth: Float[Array, " lags"], n: Array) -> tuple[Array, Bool[Array, ""]]:
+    """The correlation, and whether neither chance nor the curve accounts for it."""
+    lags, rho = _FITTED[:, None], jnp.asarray(_CORRELATIONS)
+    expected = jnp.log((1 - rho**lags) * (3 - rho**lags) / ((1 - rho) * (3 - rho)))
+    seen, error = growth[_FITTED - _LAGS[0]], _ERROR / jnp.sqrt(n)
+    invert = jax.vmap(jnp.interp, (0, 0, None))
 
     # A curve only adds to the growth, so a lag counts unless it exceeds another's upper limit.
-    low, high = correlations(growth - 1.5 * error), correlations(growth + 1.5 * error)
-    counts = usable_lags & (low <= jnp.where(usable_lags, high, 1).min())
-    found = (counts * correlations(growth)).sum() / counts.sum()
-    if data.serial != "auto":
-        return found
-    clear = ((counts * growth).sum() > 2.2 * error * counts.sum()) & (found > _LEAST_CLEAR)
-    return jnp.where(clear & (growth[1] - growth[0] < np.log(_SMOOTH_GROWTH)), found, 0)
+    low, high = (invert(seen + side * 1.5 * error, expected, rho) for side in (-1, 1))
+    short = jnp.maximum(4, n / 16) >= _FITTED
+    counts = short & (low <= jnp.where(short, high, 1).min())
+    shares = counts / counts.sum()
+    found = jnp.interp(shares @ seen, shares @ expected, rho)
+
+    # The growth that comes from a cycle falls back at the cycle's period.
+    peaks = lax.cummax(lax.stop_gradient(growth))
+    cycles = ((peaks > 5 * error) & (growth < peaks / 4) & (n / 8 >= _LAGS)).any()
+    smooth = seen[1] - seen[0] > np.log(_SMOOTH_GROWTH)
+    return found, (shares @ seen > 2.2 * error) & (found > _LEAST_CLEAR) & ~smooth & ~cycles
 
 
 def _in_time_order(data: Sample) -> tuple[Array, Array, Bool[Array, " n"]]:
-    """x, y, and which rows are live. A long series must be in order already."""
+    """x, y, and which rows are live. For "auto", a long series must be in order already."""
     x, live = lax.stop_gradient(data.x[0]), data.w > 0
-    if data.size > MOST_SORTED:
+    if data.size > MOST_SORTED and data.serial == "auto":
         return x, data.y, live
     rows = order.argsort(jnp.where(live, x, jnp.inf))
     return x[rows], data.y[:, rows], live[rows]
 
 
-def _log_growth(y: Float[Array, "k n"], live: Bool[Array, " n"]) -> Float[Array, " lags"]:
+def _log_growth(y: Float[Array, "k n"], live: Bool[Array, " n"]) -> Float[Array, "lags k"]:
     """The log of the mean squared second difference at each later lag, over that at lag 1."""
     y = safe.divide(y, lax.stop_gradient(jnp.abs(y).max(1, keepdims=True)))
     n = len(live)
@@ -91,6 +98,6 @@ def _log_growth(y: Float[Array, "k n"], live: Bool[Array, " n"]) -> Float[Array,
         members = (used & (stretch == jnp.arange(_STRETCHES)[:, None])).astype(y.dtype)
         return safe.divide(members @ ((y - 2 * middle + last) ** 2).T, members.sum(1)[:, None])
 
-    logs = jnp.log(lax.map(mean_squares, jnp.asarray(_LAGS)) + 1e-10)
+    logs = jnp.log(lax.map(mean_squares, jnp.arange(1, _LAGS[-1] + 1)) + 1e-10)
     # The middle half of the stretches ignores outliers, and fine detail in part of the curve.
-    return jnp.sort(logs[1:] - logs[0], 1)[:, _STRETCHES // 4 : -_STRETCHES // 4].mean((1, 2))
+    return jnp.sort(logs[1:] - logs[0], 1)[:, _STRETCHES // 4 : -_STRETCHES // 4].mean(1)

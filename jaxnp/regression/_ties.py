@@ -4,6 +4,8 @@ Repeated measurements and copied rows predict each other too well, and tuning wo
 """
 
 import dataclasses
+import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -12,12 +14,15 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxnp._bandwidth.rows import Rows
 from jaxnp._inputs import Sample
 from jaxnp._numerics import order, safe
 from jaxnp._numerics.branching import repair_if
+from jaxnp._numerics.picking import probe
 
-MOST_SORTED = 2**14  # More rows than this are not sorted just to look for ties.
-_MOST_DOSES = 25
+MOST_SORTED = 2**14  # More rows than this are pooled only if many are tied.
+_PROBE = 2048
+_MOST_DOSES, _FEWEST_COPIED = 25, 8
 
 
 class Pooled(NamedTuple):
@@ -25,58 +30,93 @@ class Pooled(NamedTuple):
 
     y: Float[Array, "k n"]
     w: Float[Array, " n"]
+    count: Float[Array, ""]  # of the observations that are left
     within: Float[Array, ""]  # the weighted sum of squares that was lost, averaged over responses
 
 
 def pool_sorted(x: Float[Array, " n"], y: Float[Array, "k n"], w: Float[Array, " n"]) -> Pooled:
-    """For rows in the order of x. A few ties among very many rows change nothing, and are left."""
-    tied, plain = _ties(x[None]), Pooled(y, w, jnp.zeros((), w.dtype))
-    if len(w) <= MOST_SORTED:
-        return _pool(_first_of_runs(tied), y, w)
-    many = (tied * w).sum() > w.sum() / 10
+    """For rows in the order of x. The weights do not depend on y, so a batch can share them."""
+    tied = _ties(x[None])
 
-    def pool(plain: Pooled) -> Pooled:
-        return jax.tree.map(
-            lambda a, b: jnp.where(many, a, b), _pool(_first_of_runs(tied), y, w), plain
-        )
+    def pool() -> Pooled:
+        return _pool(_first_of_runs(tied), y, w, weights_follow_y=False)
 
-    return repair_if(many, pool, plain)
+    return _if_many((tied * w).sum() > w.sum() / 10, pool, y, w)
 
 
 def pool_rows(data: Sample) -> Pooled:
     """For a usable sample, in its own order."""
-    x = lax.stop_gradient(data.x)
+    rows, tied = _sorted_ties(data.x)
+    first = jnp.zeros_like(rows).at[rows].set(rows[_first_of_runs(tied)], unique_indices=True)
+    return _pool(first, data.y, data.w)
+
+
+def pool_for_basis(data: Sample) -> Pooled:
+    """`pool_rows`, unless there are far more distinct x than a basis could interpolate."""
+    x, used = probe(data.x, data.weights, _PROBE)
+    rows, tied = _sorted_ties(x)
+    many = (tied & used[rows]).sum() > used.sum() / 10
+    return _if_many(many, lambda: pool_rows(data), data.y, data.w)
+
+
+def pool_cells(rows: Rows) -> Rows:
+    """For the two rows of each cell of a reduction, which coincide if its members are tied."""
+    x, w, noise = (part.reshape(-1, 2) for part in (rows.x, rows.weight, rows.noise))
+    total, count = w.sum(1), safe.divide(rows.weight, rows.member).sum()
+    apart = _are_doses(count, (total > 0).sum()) & (noise > 1e-6).any()
+    tied = jnp.repeat((x[:, 0] == x[:, 1]) & ~apart, 2)
+    whole = jnp.stack([total, 0 * total], 1).ravel()
+    return rows._replace(
+        weight=jnp.where(tied, whole, rows.weight),
+        member=jnp.where(tied, jnp.repeat(total, 2), rows.member),
+        noise=jnp.where(tied, 0, rows.noise),
+    )
+
+
+def with_pooled(data: Sample, ties: Pooled) -> Sample:
+    return dataclasses.replace(data, y=ties.y, weights=ties.w)
+
+
+def _if_many(many: Bool[Array, ""], pool: Callable[[], Pooled], y: Array, w: Array) -> Pooled:
+    if len(w) <= MOST_SORTED:
+        return pool()
+    plain = Pooled(y, w, (w > 0).sum(dtype=w.dtype), jnp.zeros((), w.dtype))
+    choose = functools.partial(jnp.where, many)
+    return repair_if(many, lambda kept: jax.tree.map(choose, pool(), kept), plain)
+
+
+def _are_doses(rows: Array, distinct: Array) -> Bool[Array, ""]:
+    """Replicates at a few doses stay apart: their means alone could not tell curve from noise."""
+    return (distinct <= _MOST_DOSES) & (6 * rows > jnp.minimum(distinct, _MOST_DOSES) ** 2)
+
+
+def _pool(
+    first: Int[Array, " n"], y: Array, w: Float[Array, " n"], weights_follow_y: bool = True
+) -> Pooled:
+    n, rows = len(w), (w > 0).sum(dtype=w.dtype)
+    totals = jax.ops.segment_sum(w, first, n)
+    # Offsets from a live member keep the mean of equal values exact.
+    anchors = jnp.arange(n).at[first].max(jnp.where(w > 0, jnp.arange(n), 0))
+    offsets = jnp.where(w > 0, y - y[:, anchors][:, first], 0)
+    shifts = safe.divide(jax.ops.segment_sum((w * offsets).T, first, n).T, totals)
+    within = (w * (offsets - shifts[:, first]) ** 2).sum(1).mean()
+    distinct = (totals > 0).sum(dtype=w.dtype)
+    doses, copies = _are_doses(rows, distinct), (within == 0) & (distinct >= _FEWEST_COPIED)
+    # Copies leave a sum of squares as it is, so for a likelihood it is enough to count them once.
+    apart = doses & ~copies if weights_follow_y else doses
+    return Pooled(
+        jnp.where(apart, y, y[:, anchors] + shifts),
+        jnp.where(apart, w, totals),
+        jnp.where(doses & ~copies, rows, distinct),
+        jnp.where(apart, 0, within),
+    )
+
+
+def _sorted_ties(x: Float[Array, "d n"]) -> tuple[Int[Array, " n"], Bool[Array, " n"]]:
+    """An order that brings equal rows together, and `_ties` in that order."""
+    x = lax.stop_gradient(x)
     rows = order.argsort(x[0] if len(x) == 1 else _hashes(x))
-    first = rows[_first_of_runs(_ties(x[:, rows]))]
-    return _pool(jnp.zeros_like(rows).at[rows].set(first, unique_indices=True), data.y, data.w)
-
-
-def pooled(data: Sample) -> Sample:
-    found = pool_rows(data)
-    return dataclasses.replace(data, y=found.y, weights=found.w)
-
-
-def tied_summary(data: Sample) -> tuple[Int[Array, ""], Float[Array, ""]]:
-    """How many rows pooling would leave, and the mean square it would lose, for a basis's REML.
-
-    With very many rows, ties cannot make a few dozen terms interpolate, and are ignored.
-    """
-    if data.size > MOST_SORTED:
-        return (data.w > 0).sum(), jnp.zeros((), data.w.dtype)
-    ties = pool_rows(data)
-    return (ties.w > 0).sum(), ties.within / data.w.sum()
-
-
-def _pool(first: Int[Array, " n"], y: Float[Array, "k n"], w: Float[Array, " n"]) -> Pooled:
-    n = len(w)
-    distinct = (jax.ops.segment_sum(w, first, n) > 0).sum(dtype=w.dtype)
-    # Replicates at a few doses stay apart: their means alone could not tell the curve from noise.
-    doses = (distinct <= _MOST_DOSES) & ((w > 0).sum() > distinct**2 / 6)
-    target = jnp.where(doses, jnp.arange(n, dtype=first.dtype), first)
-    totals = jax.ops.segment_sum(w, target, n)
-    means = safe.divide(jax.ops.segment_sum((w * y).T, target, n).T, totals)
-    lost = jnp.where(w > 0, y - means[:, target], 0)
-    return Pooled(means, totals, (w * lost * lost).sum(1).mean())
+    return rows, _ties(x[:, rows])
 
 
 def _ties(x: Float[Array, "d n"]) -> Bool[Array, " n"]:

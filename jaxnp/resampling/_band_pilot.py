@@ -19,9 +19,9 @@ from jaxnp._numerics.scatter import sum_by_cell
 from jaxnp._numerics.staging import Record
 from jaxnp._numerics.wide import in_float64
 from jaxnp._search import search
-from jaxnp.regression._reml import PenalisedBasis, contrasts, reml_deviance
+from jaxnp.regression._reml import PenalisedBasis, cautious_scores, contrasts, reml_deviance
 from jaxnp.regression._spacing import distinct_values
-from jaxnp.regression._ties import tied_summary
+from jaxnp.regression._ties import pool_for_basis
 from jaxnp.resampling._band_reference import Reference, Whitened, whitened
 
 _CELLS_PER_INTERVAL, _QUANTILES, _PROBE = 8, 128, 2**14
@@ -29,6 +29,7 @@ _LOG_PENALTIES = np.linspace(3, -24, 19)[:, None]
 _REDUCTION = 4  # of the penalty
 _LEAST_DF = 7  # A weak signal is tuned to a line, whose band would miss the curve.
 _STIFFNESS = 2.25  # the power of the knots' spacing that weights the penalty
+_MOST_SPACING = 12  # times the median, or a far row would hold the others' last slope at 0
 
 
 class _Layout(NamedTuple):
@@ -62,12 +63,11 @@ class _Criterion(Record):
     basis: PenalisedBasis
 
     def __call__(self, log_penalty: Float[Array, " 1"]) -> Float[Array, ""]:
-        return self.parts(log_penalty)[0]
+        return reml_deviance(*self.parts(log_penalty), self.basis.count)
 
     def parts(self, log_penalty: Float[Array, " 1"]) -> tuple[Array, Array]:
         squares, determinants = self.basis.parts(jnp.exp(log_penalty[0]))
-        determinant = determinants[-1] - (len(squares) - 2) * log_penalty[0]
-        return reml_deviance(squares[-1], determinant, self.basis.count), determinant
+        return squares[-1], determinants[-1] - (len(squares) - 2) * log_penalty[0]
 
 
 def pilot(
@@ -88,8 +88,8 @@ def pilot(
     sums = sum_by_cell(jnp.stack([w, w * offsets, w * y]), cell, n_cells)
     centres, means = safe.divide(sums[1:], sums[0])
     spread = y - means[cell]
-    rows, lost = tied_summary(Sample(x[None], y[None], data.weights))
-    within = jnp.maximum((w * spread * spread).sum() / w.sum() - lost, 0)
+    ties = pool_for_basis(Sample(x[None], y[None], data.weights))
+    rows, within = ties.count, jnp.maximum((w * spread * spread).sum() - ties.within, 0) / w.sum()
 
     def solve(
         layout: _Layout, cells: tuple[Array, ...], within: Array, cost: Array, queries: Array
@@ -99,7 +99,8 @@ def pilot(
         length = intervals * jnp.median(jnp.diff(knots))
         knots, places = knots / length, (starts + centres) / length
         values, slopes = (natural_basis(knots, places, k) for k in (0, 1))
-        roughness = curvature_products(knots, (intervals * jnp.diff(knots)) ** _STIFFNESS)
+        spacing = jnp.minimum(intervals * jnp.diff(knots), _MOST_SPACING)
+        roughness = curvature_products(knots, spacing**_STIFFNESS)
         right, squares = (values @ (shares * means))[None], shares @ means**2 + within
         count = contrasts(rows, 2, cost)
         basis = PenalisedBasis(values * shares @ values.T, roughness, right, squares, count)
@@ -117,9 +118,13 @@ def pilot(
 def _penalties(basis: PenalisedBasis, least_df: Array) -> tuple[Array, Array]:
     """That of REML, and the smaller one of the reference."""
     criterion, grid = _Criterion(basis), jnp.asarray(_LOG_PENALTIES)
-    scores, determinants = lax.map(lax.stop_gradient(criterion).parts, grid)
+    squares, determinants = lax.map(lax.stop_gradient(criterion).parts, grid)
+    dfs = lax.cummax(
+        jnp.nan_to_num(2 - jnp.asarray(jnp.gradient(determinants)) / (grid[1] - grid[0]))
+    )
+    scores = cautious_scores(squares, determinants, dfs, lax.stop_gradient(basis.count))
     tuned = search(criterion, grid, scores).params[0]
-    dfs = 2 - jnp.diff(determinants) / jnp.diff(grid[:, 0])
-    dfs = lax.cummax(jnp.nan_to_num(dfs))
-    most = jnp.interp(lax.stop_gradient(least_df), dfs, (grid[1:, 0] + grid[:-1, 0]) / 2)
+    most = jnp.interp(lax.stop_gradient(least_df), dfs, grid[:, 0])
+    # Two values of x say nothing of curvature, and leave the criterion flat.
+    tuned, most = (jnp.where(least_df > 2, value, grid[0, 0]) for value in (tuned, most))
     return jnp.exp(tuned), jnp.exp(jnp.minimum(tuned - jnp.log(_REDUCTION), most))

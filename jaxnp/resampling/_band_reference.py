@@ -26,9 +26,9 @@ class Reference(NamedTuple):
     over: Callable[[Reduce, Sequence[Float[Array, " n"]]], tuple[Any, Float[Array, " o"]]]
     bias: Float[Array, "m o k"] | float  # the root of the square to expect
 
-    def errors(self, inflation: Float[Array, ""]) -> Float[Array, "k n"]:
+    def errors(self, inflation: Float[Array, " k"]) -> Float[Array, "k n"]:
         """Residuals with the variance of the noise, of which a fit takes more if it is serial."""
-        freedom = jnp.maximum(1 - inflation * (1 - self.freedom), self.freedom / 4)
+        freedom = jnp.maximum(1 - inflation[:, None] * (1 - self.freedom), self.freedom / 4)
         return self.residuals / jnp.sqrt(jnp.maximum(freedom, _LEAST_FREEDOM))
 
 

@@ -57,6 +57,11 @@ def regression_spread(
         spread, _ = regression_spread(fit.curve, queries, wanted)
         return _with_linear_part(spread, fit, queries, wanted), None
 
+    if (
+        not is_traced(w := fit.data.weights)
+        and (fit.data.size if w is None else np.count_nonzero(w)) < 3
+    ):
+        raise ValueError("a band needs at least 3 rows, to leave a residual beside a line.")
     dependence, bounds = dependence_of(fit.data), response_bounds(fit.data, fit.y_origin)
 
     def at_level(level: int) -> Spread:
@@ -128,11 +133,12 @@ def _by_response(
 ) -> Spread:
     data = usable(data)
 
-    def of_one(response: tuple[Array, Array]) -> Spread:
+    def of_one(response: tuple[Array, Array, Array]) -> Spread:
         one = dataclasses.replace(data, y=response[0][None])
-        return spread_of(reference_of(one), one, response[1][:, None], dependence)
+        own = Dependence(dependence.clusters, response[2][None])
+        return spread_of(reference_of(one), one, response[1][:, None], own)
 
-    spreads = lax.map(of_one, (data.y, bounds.T))
+    spreads = lax.map(of_one, (data.y, bounds.T, dependence.autocorrelation))
     return jax.tree.map(lambda leaf: jnp.moveaxis(leaf.squeeze(3), 0, 2), spreads)
 
 
@@ -168,7 +174,10 @@ def _of_ridge(fit: Ridge, queries: AnyArray) -> Spread:
         return found.reference(residuals, data.w, jnp.arange(data.size), units)
 
     unbounded = jnp.broadcast_to(jnp.array([[-jnp.inf], [jnp.inf]]), (2, len(design.y)))
-    data, independent = Sample(design.x, design.y, design.w), Dependence(None, jnp.zeros(()))
+    data, independent = (
+        Sample(design.x, design.y, design.w),
+        Dependence(None, jnp.zeros(len(design.y))),
+    )
     spread = _by_response(reference_of, data, unbounded, independent)
     return (
         spread._replace(center=frame.y_origin.restore(spread.center)) if frame.intercept else spread

@@ -77,7 +77,7 @@ class RBF(Stationary):
     Args:
         scale: A number, one for each column, or a rule. "median" is the median distance between
             rows. "auto" is half that after standardising, so no column's unit matters. In
-            `kernel_ridge`, "cv" tunes one for each column.
+            `kernel_ridge`, "auto" and "cv" tune one for each column.
     """
 
     def __init__(self, scale: Data = 1.0) -> None:

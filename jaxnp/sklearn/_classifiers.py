@@ -95,7 +95,7 @@ class LDA(ProbabilisticClassifier):
 class KernelClassifier(ProbabilisticClassifier):
     """`jaxnp.kernel_classifier` as an estimator."""
 
-    bandwidth: Data = "cv"
+    bandwidth: Data = "auto"
     kernel: KernelSpec = "gaussian"
     method: str = "auto"
 

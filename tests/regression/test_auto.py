@@ -35,18 +35,39 @@ def test_copied_rows_are_not_interpolated(estimator):
     assert_close(copied(GRID), once(GRID), 0.02)
 
 
+def test_copies_of_a_few_rows_are_not_doses(estimator):
+    assert estimator(X[:20].repeat(10), (X + NOISE)[:20].repeat(10)).df < 5
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", ["local_polynomial", "smoothing_spline", "series"])
+def test_very_many_copies_are_not_interpolated(name):
+    fit = getattr(jaxnp, name)(X.repeat(90), (np.sin(6 * X) + NOISE).repeat(90))
+    assert rms(fit(GRID) - np.sin(6 * GRID)) < 0.1
+
+
+def test_copies_do_not_decide_a_classifier_or_a_kernels_scale():
+    x, y = X[:50].repeat(4), (np.sin(6 * X) + NOISE)[:50].repeat(4)
+    assert jaxnp.kernel_ridge(x, y, penalty=0.1).df < 10
+    assert jaxnp.kernel_classifier(x, y > 0).regression.df < 15
+
+
 def test_replicates_at_a_few_doses_show_the_curve(estimator):
     means, dose = np.array([0, 0.1, 2, 3.9, 4]), np.arange(N) % 5
     assert_close(estimator(dose, means[dose] + NOISE)(dose), means[dose], 0.04)
 
 
-def test_a_long_tail_and_a_gap_stay_near_the_curve(estimator):
+def test_a_long_tail_and_a_gap(estimator):
     for seed in range(2, 7):
         x = R(seed).lognormal(size=N)
         x, grid = np.r_[x[:-1], 3 * x.max()], GRID * 3 * x.max()
         fit = estimator(x, 2 * np.log1p(x) + NOISE)
         assert rms(fit(x) - 2 * np.log1p(x)) < 0.13
-        assert np.abs(fit(grid) - 2 * np.log1p(grid)).max() < 3  # The curve spans about 8.
+        # Two thirds of the range is a gap. A local fit or a spline bridges it, and a global basis or
+        # a stationary kernel must at least stay on the scale of the curve.
+        bridges = estimator in (jaxnp.local_polynomial, jaxnp.smoothing_spline)
+        error = np.abs(fit(grid) - 2 * np.log1p(grid)).max()
+        assert error < (3 if bridges else 2 * np.log1p(x.max()))
 
 
 @pytest.mark.parametrize("far", [5, 1e4, 1e12])

@@ -107,6 +107,33 @@ def test_a_curve_with_independent_noise_is_no_time_series(noise):
         assert "dependence" not in repr(fit)
 
 
+@pytest.mark.parametrize("period", [12, 20])
+@pytest.mark.parametrize("name", ["local_polynomial", "smoothing_spline"])
+def test_a_noisy_cycle_is_signal(name, period):
+    cycle = np.sin(2 * np.pi * np.arange(N) / period)
+    for seed in range(8):
+        fit = getattr(jaxnp, name)(TIME, cycle + 0.5 * R(seed).normal(size=N))
+        assert not fit.serial
+        assert np.std(fit.fitted() - cycle) < 0.33
+
+
+def test_each_response_has_its_own_autocorrelation():
+    y = np.c_[autoregression(0.8, 0), autoregression(0, 1)]
+    both = jaxnp.smoothing_spline(TIME, y, penalty=0.1).standard_error(POINTS)
+    for errors, column in zip(both.T, y.T, strict=True):
+        alone = jaxnp.smoothing_spline(TIME, column, penalty=0.1)
+        assert_close(errors, alone.standard_error(POINTS), 1e-4)
+
+
+def test_an_absent_row_needs_no_label_and_one_traced_cluster_is_invalid():
+    def error(labels):
+        options = {"weights": np.arange(N) > 0, "penalty": 0.1, "clusters": labels}
+        return jaxnp.smoothing_spline(X, Y, **options).standard_error(0.5)
+
+    assert_close(error(np.r_[np.nan, LABELS[1:]]), error(LABELS), 1e-5)
+    assert np.isnan(jax.jit(error)(np.arange(N) > 0))
+
+
 def test_rows_in_time_order_when_x_is_not_the_time():
     x = autoregression(0.9, 1)
     y = x + autoregression(0.8, 2)

@@ -23,13 +23,13 @@ def test_a_band_of_two_columns_is_the_multiplier_bootstrap_of_a_refit(derivative
     x, points = np.c_[X, R(2).uniform(size=400)], np.c_[0.2 + 0.6 * GRID, np.full(30, 0.5)]
     y = np.sin(6 * X) + 0.3 * R(1).normal(size=400)
     fit = jaxnp.local_polynomial(x, y, bandwidth=0.15)
-    band = jaxnp.confidence_band(fit, points, key=KEY, derivative=derivative)
+    band = jaxnp.confidence_band(fit, points, key=KEY, derivative=derivative, n_resamples=20_000)
     options = {"degree": 3 if derivative else 2}
     matrix = oracles.smoother_matrix(x, points, 0.15, orders=derivative or (0, 0), **options)
     hat = oracles.smoother_matrix(x, x, 0.15, **options)
     terms = matrix * (y - hat @ y) / np.sqrt(1 - hat.diagonal())
     error = np.linalg.norm(terms, axis=1)
-    largest = abs(terms @ R(2).normal(size=(400, 4000)) / error[:, None]).max(0)
+    largest = abs(terms @ R(2).normal(size=(400, 20_000)) / error[:, None]).max(0)
     assert_close(band.estimate, fit(points, derivative), 1e-5)
     assert_close(band.center, matrix @ y, 1e-4)
     assert_close(band.critical_value, np.quantile(largest, 0.95), 0.03)
@@ -69,6 +69,26 @@ def test_the_band_covers_whatever_chose_the_smoothing(quick_compile):
     for bandwidth in 0.002, 0.05, 10:
         fit = jaxnp.local_polynomial(X, Y, bandwidth=bandwidth)
         assert covers(jaxnp.confidence_band(fit, GRID, key=KEY), np.sin(6 * GRID))
+
+
+@pytest.mark.parametrize("far", [5, 1e4])
+def test_a_far_row_leaves_the_others_band_in_place(far, quick_compile):
+    fit = jaxnp.smoothing_spline(np.r_[far, X[1:]], np.sin(6 * X) + 0.05 * R(1).normal(size=400))
+    assert covers(jaxnp.confidence_band(fit, GRID, key=KEY), np.sin(6 * GRID))
+
+
+def test_two_values_of_x_get_the_band_of_a_line(quick_compile):
+    x = np.arange(400) % 2
+    fit = jaxnp.smoothing_spline(x, x + R(1).normal(size=400))
+    band = jaxnp.confidence_band(fit, GRID, key=KEY, simultaneous=False)
+    assert_close(band.high - band.low, 3.92 * np.hypot(GRID, 1 - GRID) / np.sqrt(200), 0.15)
+
+
+def test_a_quiet_stretch_is_narrower_than_a_noisy_one(quick_compile):
+    y = np.where(X > 0.5, 1, 1e-3) * R(1).normal(size=400)
+    band = jaxnp.confidence_band(jaxnp.local_polynomial(X, y), GRID, key=KEY)
+    widths = np.asarray(band.high - band.low)
+    assert np.median(widths[:10]) < np.median(widths[-10:]) / 3
 
 
 def test_the_band_of_least_squares_is_near_statsmodels(quick_compile):
@@ -140,12 +160,13 @@ def test_a_stretch_without_events_still_gets_a_band():
 @pytest.mark.parametrize(("unit", "shift"), [(1, 0), (-1e-9, 0), (1e9, 1e13)])
 def test_an_eventless_window_allows_for_a_few_events_in_any_units(unit, shift):
     y = (X > 0.7) & (R(2).uniform(size=400) < 0.1)
-    fit = jaxnp.local_polynomial(X, y * unit + shift, bandwidth=0.003)
-    band = jaxnp.confidence_band(fit, GRID, key=KEY, simultaneous=False)
-    weights = oracles.smoother_matrix(X, GRID[2:10], 0.003, degree=2)
+    x, points = np.c_[X, R(3).uniform(size=400)], np.c_[GRID[2:10], np.full(8, 0.5)]
+    fit = jaxnp.local_polynomial(x, y * unit + shift, bandwidth=[0.04, 1])
+    band = jaxnp.confidence_band(fit, points, key=KEY, simultaneous=False)
+    weights = oracles.smoother_matrix(x, points, np.array([0.04, 1]), degree=2, orders=(0, 0))
     one_event = (np.maximum(weights, 0) ** 3).sum(1) / (weights**2).sum(1)
-    margin = ((band.high if unit > 0 else band.low) - band.center)[2:10] / unit
-    np.testing.assert_allclose(margin, np.minimum(1.96**2 / 2 * one_event, 1), rtol=0.02)
+    margin = ((band.high if unit > 0 else band.low) - band.center) / unit
+    np.testing.assert_allclose(margin, 1.96**2 / 2 * one_event, rtol=0.02)
 
 
 def test_a_constant_response_gets_a_band_of_no_width():
@@ -223,6 +244,7 @@ def test_the_band_is_differentiable(estimator, float64, quick_compile):
         ({"confidence_level": 95}, "between 0 and 1"),
         ({"key": 0.5}, "one JAX key"),
         ({"points": []}, "points must give"),
+        ({"fit": jaxnp.series([0, 1], [1, 2], n_terms=2)}, "at least 3 rows"),
         ({"fit": np.sin}, "fit must be"),
         ({"fit": jaxnp.ecdf(X), "derivative": 1}, "0 for an ecdf"),
         ({"fit": jaxnp.grenander(X)}, "pass simultaneous=False"),

@@ -63,10 +63,10 @@ def kernel_ridge(
     Args:
         x: Shape `(n,)` or `(n, d)`.
         y: Shape `(n,)`, or `(n, k)` for k responses that share the kernel and the penalty.
-        kernel: One from `jaxnp.rkhs`, or a JAX function of two points. A scale of "auto" is tuned
-            for each column along with the penalty, and one of "cv" by `.cv_score()`.
-        penalty: "auto" is REML with repeated x pooled, unless a scale is "cv". Otherwise a positive
-            number, scikit-learn's `alpha`; or "cv" to minimise `.cv_score()`.
+        kernel: One from `jaxnp.rkhs`, or a JAX function of two points. A scale of "auto" or "cv" is
+            tuned for each column.
+        penalty: A positive number, scikit-learn's `alpha`; or a rule. Whatever is "auto" is tuned
+            by REML with ties pooled. If anything is "cv", all minimise `.cv_score()`.
         intercept: Whether there is a b, which is not penalised. Static.
         weights: One for each row; 0 leaves a row out.
         clusters, serial: How the rows depend on each other, as in `local_polynomial`.
@@ -89,7 +89,7 @@ def kernel_ridge(
     rule = _inputs.choice(penalty, "penalty", ("auto", "cv")) if isinstance(penalty, str) else None
     given = None if rule else _inputs.positive_number(penalty, "penalty")
     cost, bounds = None, None
-    if rule == "auto" and "cv" not in rules_in(gram.kernel):
+    if set(filter(None, [rule, *rules_in(gram.kernel)])) == {"auto"}:
         cost, bounds = df_cost(data, dependence_of(data)), response_bounds(data, y_origin)
     if given is None or rules_in(gram.kernel):
         refuse_copied_rows(data)

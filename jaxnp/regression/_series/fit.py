@@ -37,6 +37,7 @@ from jaxnp.regression._series.moments import moments
 from jaxnp.regression._series.penalty import most_penalised, penalised_terms
 from jaxnp.regression._series.solver import LEAST_FREEDOM, Solution, solve
 from jaxnp.regression._series.terms import Terms
+from jaxnp.regression._ties import pool_for_basis, with_pooled
 
 _MOST_TERMS = 1024
 _PROBE, _SPECK = 1024, 1e-3
@@ -172,6 +173,8 @@ def _fit(
     width = jnp.where(valid, high - low, jnp.nan)
     terms, at_bound = Terms(design, jnp.asarray(design.sizes, np.int32), low, width), valid & False
     centre = y_origin.restore(jnp.zeros(()))
+    if cost is not None:  # Pooling leaves the normal equations as they are.
+        data = with_pooled(data, pool_for_basis(usable(data)))
     sums = moments(terms, data)
     if cost is not None:
         count, penalty, at_bound, exact = penalised_terms(terms, data, sums, cost)

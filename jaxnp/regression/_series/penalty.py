@@ -12,13 +12,12 @@ from jaxnp._numerics.wide import in_float64
 from jaxnp._search import best_of, search
 from jaxnp.regression._reml import PenalisedBasis, contrasts, pivots, reml_score
 from jaxnp.regression._series.count import most_tried
-from jaxnp.regression._series.moments import Moments, moments
+from jaxnp.regression._series.moments import Moments
 from jaxnp.regression._series.roughness import roughness
 from jaxnp.regression._series.terms import Terms
-from jaxnp.regression._ties import MOST_SORTED, pooled
 
 _LOG_PENALTIES = np.linspace(2, -36, 20)[:, None]
-_PRICE = 0.5  # of a term, in twice the log likelihood, so that idle ones are left out
+_PRICE = 0.1  # of a term, in twice the log likelihood, so that idle ones are left out
 _EXACT = 1e-10  # the share of the squares of y that a fit leaves if there is no noise
 
 
@@ -45,11 +44,11 @@ class _Criterion(Record):
 def penalised_terms(
     terms: Terms, data: Sample, sums: Moments, cost: Float[Array, ""]
 ) -> tuple[Int[Array, ""], Float[Array, ""], Bool[Array, ""], Bool[Array, ""]]:
-    """The terms in each column; the penalty; whether it needs them all; whether it is exact."""
+    """The terms in each column; the penalty; whether it needs them all; whether it is exact.
+
+    The ties in the data must be pooled.
+    """
     data, design = usable(data), terms.design
-    if data.size <= MOST_SORTED:
-        data = pooled(data)
-        sums = moments(terms, data)
     rows = (data.w > 0).sum()
     most, d = design.sizes[0], len(design.sizes)
     counts = np.arange(min(2, most) if design.nested else most, most + 1)

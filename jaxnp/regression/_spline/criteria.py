@@ -16,7 +16,8 @@ from jaxnp._numerics import spline
 from jaxnp._numerics.blocks import block_size, map_blocks
 from jaxnp._numerics.gram import product
 from jaxnp._numerics.staging import Record
-from jaxnp.regression._reml import NEGLIGIBLE, reml_score
+from jaxnp._search import local_minima
+from jaxnp.regression._reml import NEGLIGIBLE, cautious_scores, reml_score
 from jaxnp.regression._spline.spectrum import Spectrum
 
 Parts = tuple[Float[Array, "..."], ...]
@@ -66,11 +67,15 @@ class Likelihood(Spectral):
     """REML, from the innovations of one sweep."""
 
     count: Float[Array, ""]
+    cautious: bool = eqx.field(static=True)
 
     def ranked(self, grid: Float[Array, "g 1"], *parts: Array) -> tuple[Array, Array]:
-        scores, determinants = parts
+        scores, squares, determinants = parts
         slopes = jnp.asarray(jnp.gradient(determinants)) / (grid[1, 0] - grid[0, 0])
-        return scores, self.m - slopes / (2 * self.m)
+        dfs = self.m - slopes / (2 * self.m)
+        if self.cautious:
+            scores = cautious_scores(squares, determinants, dfs, self.count)
+        return scores, dfs
 
     def _parts(self, rows: Rows, penalty: Float[Array, ""]) -> Parts:
         w = rows.weight
@@ -88,7 +93,7 @@ class Likelihood(Spectral):
         return self._scored(product(removed, powers) + noise, -logs.sum())
 
     def _scored(self, squares: Array, determinant: Array) -> Parts:
-        return reml_score(squares, determinant, self.count.astype(np.float64)), determinant
+        return reml_score(squares, determinant, self.count.astype(np.float64)), squares, determinant
 
 
 class _ByResiduals(Criterion):
@@ -98,9 +103,9 @@ class _ByResiduals(Criterion):
         So a local minimum where the mean leverage is over a half has to be twice as good.
         """
         scores, dfs, freedom = parts
-        padded = jnp.pad(scores, 1, constant_values=jnp.inf)
-        dips = (scores <= padded[:-2]) & (scores <= padded[2:])
-        return jnp.where(dips, scores * jnp.where(freedom < 0.5, 2, 1), jnp.inf), dfs
+        return jnp.where(
+            local_minima(scores), scores * jnp.where(freedom < 0.5, 2, 1), jnp.inf
+        ), dfs
 
     def _parts(self, rows: Rows, penalty: Float[Array, ""]) -> Parts:
         x, y, w, member, noise = rows

@@ -113,7 +113,7 @@ def _tuned(data: Sample, knots: SortedRows, order: int, penalty: Data, df: Data)
         found = choose_penalty(knots, order, rule, cost)
         warn_unless_converged(found.converged)
         return found
-    if not isinstance(penalty, str) or penalty not in ("auto", "gcv"):
+    if not isinstance(penalty, str) or penalty != "auto":
         raise ValueError("penalty and df both set the smoothing; give only one of them.")
     found = choose_penalty(knots, order, "df", jnp.asarray(_inputs.positive_number(df, "df")))
     if is_traced(found):

@@ -118,17 +118,17 @@ def _search(
     knots: SortedRows, number: Any, m: int, rule: str, cells: int | None
 ) -> tuple[TuneResult, Float[Array, ""]]:
     """The result, and roughly its degrees of freedom."""
+    used, n = knots, (knots.w > 0).sum(dtype=knots.x.dtype)
     if rule == "auto":
         ties = pool_sorted(knots.x, knots.y, knots.w / lax.stop_gradient(knots.w.max()))
-        used = knots._replace(y=ties.y, w=ties.w)
-    else:
-        used = knots
-    rows, n = _rows(used, m, cells), (used.w > 0).sum(dtype=knots.x.dtype)
+        used, n = knots._replace(y=ties.y, w=ties.w), ties.count
+    rows = _rows(used, m, cells)
     low, high = _finest(knots._replace(x=rows.x[0], w=rows.weight), m), math.log(2)
     if rule == "df":
         criterion, low, high = criteria.GivenDf(rows, m, number), low - 4, high + 4
     elif rule in ("auto", "reml"):
-        criterion = criteria.Likelihood(rows, m, contrasts(n, m, 1 if number is None else number))
+        count = contrasts(n, m, 1 if number is None else number)
+        criterion = criteria.Likelihood(rows, m, count, rule == "auto")
     else:
         criterion = (criteria.GeneralisedCV if rule == "gcv" else criteria.LeaveOneOut)(rows, m)
     grid = lax.stop_gradient(jnp.linspace(high, low, _N_GRID))[:, None]
