@@ -25,7 +25,7 @@ c(selected$fval, selected$bw)
 
 _R_SMOOTH = "locpoly(x, y, degree = 1, bandwidth = dpill(x, y), range.x = c(0, 1))$y"
 
-# The same band as ours: a wild bootstrap of the local quadratic at the local linear's bandwidth.
+# A simultaneous band by a wild bootstrap of the local quadratic, at the local linear's bandwidth.
 _R_BAND = """
 set.seed(0)
 smooth <- function(y, degree) locpoly(x, y, degree = degree, bandwidth = h, range.x = c(0, 1))$y
@@ -88,7 +88,7 @@ def cv_select() -> Case:
 
     return Case(
         "three local linear bandwidths by CV, n=2,000",
-        lambda: jaxnp.local_polynomial(x, y).bandwidth,
+        lambda: jaxnp.local_polynomial(x, y, bandwidth="cv").bandwidth,
         [Peer("R np, one start", in_r("np", _R_NP, x=x, y=y), compare)],
         speedup=25,
     )
@@ -138,10 +138,12 @@ def band() -> Case:
 
     def compare(ours: tuple[np.ndarray, ...], theirs: np.ndarray) -> list[Check]:
         estimate, low, high = theirs.reshape(3, -1)
-        gap = np.max(np.abs(np.subtract(ours[1:], [low, high])) / (high - low))
+        ratio, truth = np.mean(ours[2] - ours[1]) / np.mean(high - low), _truth(_GRID)
+        outside = np.mean((truth < ours[1]) | (truth > ours[2]))
         return [
             Check("gap between the fits, over range", curve_gap(ours[0], estimate), 1e-3),
-            Check("gap between the limits, over the band's width (Monte Carlo)", gap, 0.15),
+            Check("our mean width over the peer's", ratio, 1.2),
+            Check("share of the true curve outside our band", outside, 0.01),
         ]
 
     peer = in_r("KernSmooth", _R_BAND, x=x, y=y, h=h, grid=_GRID)
@@ -162,8 +164,8 @@ def start() -> Case:
         return fit.bandwidth, band.low, band.high
 
     def verify(ours: tuple[np.ndarray, ...]) -> list[Check]:
-        gap = relative_gap(ours[0], 1.4758)
-        return [Check("relative gap to R np's bandwidth, 1.4758", gap, 1e-3)]
+        gap = relative_gap(ours[0], 1.4758)  # "auto" pools ties, so the two differ by design.
+        return [Check("relative gap to R np's cross-validated bandwidth, 1.4758", gap, 0.25)]
 
     return Case("the first tuned fit and band, motorcycle data", ours, deadline=3, verify=verify)
 

@@ -38,7 +38,7 @@ def _spline(n: int) -> Case:
     x, y, truth = _sample(n)
     peer = in_r("stats", "predict(smooth.spline(x, y), grid)$y", x=x, y=y, grid=_GRID)
     return Case(
-        f"a cubic spline by GCV, n={n:,}, at 401 points",
+        f"a tuned cubic spline, n={n:,}, at 401 points",
         lambda: jaxnp.smoothing_spline(x, y)(_GRID),
         [Peer("R smooth.spline", peer, _as_accurate(truth))],
         speedup=10,
@@ -85,7 +85,7 @@ def series() -> Case:
 
     return Case(
         "a Legendre series of up to 64 terms by CV, n=1e5, at 401 points",
-        lambda: jaxnp.series(x, y)(_GRID),
+        lambda: jaxnp.series(x, y, n_terms="cv")(_GRID),
         [Peer("NumPy", in_python("scipy", lambda: lambda: _numpy_series(x, y)), compare)],
         speedup=5,
     )

@@ -63,7 +63,7 @@ def test_a_long_tail_and_a_gap(estimator):
         x, grid = np.r_[x[:-1], 3 * x.max()], GRID * 3 * x.max()
         fit = estimator(x, 2 * np.log1p(x) + NOISE)
         assert rms(fit(x) - 2 * np.log1p(x)) < 0.13
-        # Two thirds of the range is a gap. A local fit or a spline bridges it, and a global basis or
+        # Two thirds of the range is a gap. A local fit or a spline bridges it. A global basis or
         # a stationary kernel must at least stay on the scale of the curve.
         bridges = estimator in (jaxnp.local_polynomial, jaxnp.smoothing_spline)
         error = np.abs(fit(grid) - 2 * np.log1p(grid)).max()

@@ -44,5 +44,5 @@ JOBS = {f"plot.{name}": _drawn(name, *parts) for name, parts in _PLOTS.items()} 
     f"datasets.{load.__name__}": Job(
         data.column, None, lambda _, load=load: load()[0], {}, traces=False
     )
-    for load in (datasets.motorcycle, datasets.old_faithful)
+    for load in (datasets.engel, datasets.motorcycle, datasets.old_faithful)
 }
