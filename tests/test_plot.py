@@ -190,7 +190,7 @@ def test_fit_rejects_the_band_of_another_curve(ax):
 
 
 def test_cv_curve_marks_the_tuned_bandwidth_at_its_minimum(ax):
-    fit = jaxnp.local_polynomial(X, Y)
+    fit = jaxnp.local_polynomial(X, Y, bandwidth="cv")
     assert plot.cv_curve(fit, ax=ax) is ax
     curve, mark = (line.get_xydata() for line in ax.lines)
     assert_allclose(mark, [[fit.bandwidth, fit.cv_score()]])

@@ -51,6 +51,7 @@ class LocalPolynomial(Regressor):
     degree: int = 1
     bandwidth: Data = "auto"
     kernel: KernelSpec = "gaussian"
+    serial: bool | str = "auto"
     method: str = "auto"
 
     _function = staticmethod(regression.local_polynomial)
@@ -65,6 +66,7 @@ class Series(Regressor):
     basis: Any = "legendre"
     n_terms: int | Sequence[int] | str = "auto"
     domain: Any = None
+    serial: bool | str = "auto"
     estimator: str = "least_squares"
     max_terms: int | None = None
 
@@ -80,6 +82,7 @@ class SmoothingSpline(Regressor):
     penalty: Data = "auto"
     df: Data = None
     order: int = 2
+    serial: bool | str = "auto"
 
     _function = staticmethod(regression.smoothing_spline)
     penalty_ = from_fit("penalty")
@@ -93,6 +96,7 @@ class KernelRidge(Regressor):
     kernel: Any = _TUNED_RBF
     penalty: Data = "auto"
     intercept: bool = True
+    serial: bool | str = "auto"
     method: str = "auto"
     n_centers: int = 512
 

@@ -113,7 +113,7 @@ def test_the_plug_in_bandwidth_minimises_the_squared_error():
     best = optimize.minimize_scalar(
         lambda h: np.mean(oracles.loo_residuals(X, LABELS, h, degree=0) ** 2), bounds=(0.1, 2)
     )
-    assert_allclose(kernel_classifier(X, LABELS).bandwidth, best.x, rtol=1e-3)
+    assert_allclose(kernel_classifier(X, LABELS, bandwidth="cv").bandwidth, best.x, rtol=1e-3)
 
 
 @pytest.mark.parametrize(("loss", "constraint"), [("exponential", "l1"), ("logistic", "simplex")])
@@ -211,7 +211,9 @@ def test_many_columns_share_one_multiple_of_their_spreads():
         return np.mean((members - near @ members / near.sum(1, keepdims=True)) ** 2)
 
     best = optimize.minimize_scalar(score, bounds=(0.1, 2))
-    assert_allclose(kernel_classifier(x, labels).bandwidth[:4], best.x * x.std(0)[:4], rtol=1e-3)
+    assert_allclose(
+        kernel_classifier(x, labels, bandwidth="cv").bandwidth[:4], best.x * x.std(0)[:4], rtol=1e-3
+    )
 
 
 @pytest.mark.parametrize("d", [2, 3])

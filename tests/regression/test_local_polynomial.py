@@ -139,7 +139,7 @@ def test_a_large_offset_in_y_changes_no_standard_error():
     ("options", "message"),
     [
         ({"bandwidth": 0}, "bandwidth has 1 zero"),
-        ({"bandwidth": "plugin"}, "bandwidth must be one of 'cv'"),
+        ({"bandwidth": "plugin"}, "bandwidth must be one of 'auto', 'cv'"),
         ({"bandwidth": 1e-12}, "finer than float32"),
         ({"degree": -1}, "degree must be at least 0"),
         ({"method": "fast"}, "method must be one of"),

@@ -152,7 +152,7 @@ def test_traced_bad_input_gives_nan():
         ({"data": (X, Y[1:])}, r"data\[1\] has 39 rows"),
         ({"data": [1.0, np.nan, np.inf]}, "data has 2 missing or infinite"),
         ({"data": [1.0]}, "at least 2 rows"),
-        ({"key": 0}, "key must be"),
+        ({"key": 0.5}, "key must be"),
         ({"n_resamples": 1e3}, "n_resamples must be a whole number"),
         ({"batch_size": 0}, "batch_size must be at least 1"),
         ({"method": "BCa"}, "method must be one of"),

@@ -49,7 +49,17 @@ def test_parameters_are_those_of_the_function(name):
         {name: p.default for name, p in inspect.signature(f).parameters.items()}
         for f in (estimator, estimator._function)
     )
-    left_out = {"x", "y", "dictionary", "labels", "weights", "mesh", "classes", "options"}
+    left_out = {
+        "x",
+        "y",
+        "dictionary",
+        "labels",
+        "weights",
+        "clusters",
+        "mesh",
+        "classes",
+        "options",
+    }
     extra = {"Boost": {"n_thresholds": 32}, "KernelClassifier": {"method": "auto"}}.get(name, {})
     assert own == {key: wanted[key] for key in wanted.keys() - left_out} | extra
 
