@@ -20,7 +20,7 @@ from jaxnp.regression._ties import pool_rows
 
 # Each degree of freedom counts this many times, which spares the occasional severe overfit at
 # little cost otherwise (Kim and Gu, 2004).
-CAUTION = 1.25
+_CAUTION = 1.25
 _MOST_OWN_SHARE = 0.9
 _FEWEST_EFFECTIVE_ROWS = 12
 
@@ -77,7 +77,7 @@ def df_cost(data: Sample, dependence: Dependence) -> Float[Array, ""]:
     if dependence.clusters is not None:
         effect *= _design_effect(usable(data), dependence.clusters)
     most = (data.w > 0).sum() / _FEWEST_EFFECTIVE_ROWS
-    return CAUTION * jnp.maximum(jnp.minimum(effect, most), 1)
+    return _CAUTION * jnp.maximum(jnp.minimum(effect, most), 1)
 
 
 def _design_effect(data: Sample, clusters: Int[Array, " n"]) -> Float[Array, ""]:

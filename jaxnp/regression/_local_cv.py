@@ -102,7 +102,8 @@ class StudentizedError(SquaredError):
     def _of_row(self, x: Array, losses: Array, odds: Array, alone: Array) -> tuple[Array, Array]:
         freedom = 1 / (1 + jnp.maximum(odds, 0))
         crowding = (1 / self.spacing.sparsity(self.kernels, x)).prod() ** 4
-        lesser = jnp.where(losses[0] < losses[1], losses[0], losses[1])
+        # A harmonic mean is near the lesser, and has no kink where the two are equal.
+        lesser = 2 * losses[1] * safe.divide(losses[0], losses[0] + losses[1])
         loss = freedom * losses[0] + (1 - freedom) * crowding * lesser
         return loss, jnp.where(alone, 1, 1 - freedom)
 

@@ -5,16 +5,16 @@ of semiparametric generalized linear models.
 """
 
 import jax.numpy as jnp
+from jax import lax
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float
 
 from jaxnp._numerics.gram import cholesky, orthonormalise
 from jaxnp._numerics.staging import Record
-from jaxnp._search import best_of
-from jaxnp.regression._dependence import CAUTION
+from jaxnp._search import best_of, local_minima
 
 NEGLIGIBLE = 1e-13  # a mean square, where y is at most 1, that is only rounding
-_CLEAR = 12  # a gain in twice the log likelihood
+_LEAST_GAIN, _LEAST_TOTAL_GAIN = 0.2, 30  # in the log of a GCV score, and in n times it
 
 
 def reml_score(squares: Array, log_determinant: Array, count: Array) -> Array:
@@ -31,17 +31,26 @@ def reml_deviance(squares: Array, log_determinant: Array, count: Array) -> Array
     return count * jnp.log(jnp.maximum(squares, 0) + NEGLIGIBLE) + log_determinant
 
 
-def cautious_scores(
-    squares: Array, log_determinants: Array, dfs: Array, count: Array
-) -> Float[Array, " g"]:
-    """Scores along a grid by which to choose a basin, where `count` includes `CAUTION`.
+def along_grid(
+    squares: Float[Array, " g"],
+    log_determinants: Float[Array, " g"],
+    step: Array | float,
+    count: Array,
+) -> tuple[Float[Array, " g"], Float[Array, " g"]]:
+    """Scores to choose a basin by, and the penalised degrees of freedom, at equal steps of a log.
 
-    Caution should make a fine signal a little smoother, and not replace it by a line. So it yields
-    to a clearly higher likelihood that is far from interpolation.
+    A cycle of short period is so unlike the prior that REML can prefer a line. So another local
+    minimum wins if its generalised cross-validation score is far lower.
     """
-    cautious, plain = (reml_deviance(squares, log_determinants, count * c) for c in (1, CAUTION))
-    rival = jnp.where(dfs < count / 2, plain, jnp.inf)
-    return jnp.where(rival[best_of(rival)] < plain[best_of(cautious)] - _CLEAR, rival, cautious)
+    scores = reml_deviance(squares, log_determinants, count)
+    scores = jnp.where(jnp.isnan(scores), jnp.inf, scores)
+    logs = jnp.log(jnp.maximum(squares, 0) + NEGLIGIBLE)
+    roughness, slopes = (jnp.asarray(jnp.gradient(v)) / step for v in (logs, log_determinants))
+    dfs = lax.cummax(jnp.nan_to_num(-slopes))
+    gcv = logs + jnp.log1p(-roughness) - 2 * jnp.log1p(-dfs / count)
+    margin = jnp.maximum(_LEAST_GAIN, _LEAST_TOTAL_GAIN / count)
+    rivals = local_minima(scores) & (dfs < count / 2) & (gcv < gcv[best_of(scores)] - margin)
+    return jnp.where(rivals | ~rivals.any(), scores, jnp.inf), dfs
 
 
 def contrasts(rows: Array, unpenalised: Array | int, cost: Array | float) -> Float[Array, ""]:

@@ -19,7 +19,7 @@ from jaxnp._numerics.scatter import sum_by_cell
 from jaxnp._numerics.staging import Record
 from jaxnp._numerics.wide import in_float64
 from jaxnp._search import search
-from jaxnp.regression._reml import PenalisedBasis, cautious_scores, contrasts, reml_deviance
+from jaxnp.regression._reml import PenalisedBasis, along_grid, contrasts, reml_deviance
 from jaxnp.regression._spacing import distinct_values
 from jaxnp.regression._ties import pool_for_basis
 from jaxnp.resampling._band_reference import Reference, Whitened, whitened
@@ -119,12 +119,10 @@ def _penalties(basis: PenalisedBasis, least_df: Array) -> tuple[Array, Array]:
     """That of REML, and the smaller one of the reference."""
     criterion, grid = _Criterion(basis), jnp.asarray(_LOG_PENALTIES)
     squares, determinants = lax.map(lax.stop_gradient(criterion).parts, grid)
-    dfs = lax.cummax(
-        jnp.nan_to_num(2 - jnp.asarray(jnp.gradient(determinants)) / (grid[1] - grid[0]))
-    )
-    scores = cautious_scores(squares, determinants, dfs, lax.stop_gradient(basis.count))
+    step = grid[1, 0] - grid[0, 0]
+    scores, dfs = along_grid(squares, determinants, step, lax.stop_gradient(basis.count))
     tuned = search(criterion, grid, scores).params[0]
-    most = jnp.interp(lax.stop_gradient(least_df), dfs, grid[:, 0])
+    most = jnp.interp(lax.stop_gradient(least_df), 2 + dfs, grid[:, 0])
     # Two values of x say nothing of curvature, and leave the criterion flat.
     tuned, most = (jnp.where(least_df > 2, value, grid[0, 0]) for value in (tuned, most))
     return jnp.exp(tuned), jnp.exp(jnp.minimum(tuned - jnp.log(_REDUCTION), most))

@@ -17,7 +17,7 @@ from jaxnp._numerics.blocks import block_size, map_blocks
 from jaxnp._numerics.gram import product
 from jaxnp._numerics.staging import Record
 from jaxnp._search import local_minima
-from jaxnp.regression._reml import NEGLIGIBLE, cautious_scores, reml_score
+from jaxnp.regression._reml import NEGLIGIBLE, along_grid, reml_score
 from jaxnp.regression._spline.spectrum import Spectrum
 
 Parts = tuple[Float[Array, "..."], ...]
@@ -67,15 +67,13 @@ class Likelihood(Spectral):
     """REML, from the innovations of one sweep."""
 
     count: Float[Array, ""]
-    cautious: bool = eqx.field(static=True)
+    guarded: bool = eqx.field(static=True)  # whether `along_grid` chooses the basin
 
     def ranked(self, grid: Float[Array, "g 1"], *parts: Array) -> tuple[Array, Array]:
         scores, squares, determinants = parts
-        slopes = jnp.asarray(jnp.gradient(determinants)) / (grid[1, 0] - grid[0, 0])
-        dfs = self.m - slopes / (2 * self.m)
-        if self.cautious:
-            scores = cautious_scores(squares, determinants, dfs, self.count)
-        return scores, dfs
+        step = 2 * self.m * (grid[1, 0] - grid[0, 0])
+        guarded, dfs = along_grid(squares, determinants, step, self.count)
+        return guarded if self.guarded else scores, self.m + dfs
 
     def _parts(self, rows: Rows, penalty: Float[Array, ""]) -> Parts:
         w = rows.weight
