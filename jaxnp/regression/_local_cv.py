@@ -112,7 +112,7 @@ class StudentizedError(SquaredError):
         share = pairs.mean(leverages * counts) / pairs.mean(counts)
         # Past the pole the score keeps rising, and a descent can return from there.
         spent = jnp.minimum(self.cost * share, _NEAR_POLE)
-        beyond = 1 + 1e6 * (self.cost * share - spent)
+        beyond = 1 + 1e6 * jnp.maximum(self.cost * share - _NEAR_POLE, 0)
         return (
             pairs.mean(losses)
             * ((1 - jnp.minimum(share, spent / self.cost)) / (1 - spent)) ** 2
