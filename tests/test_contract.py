@@ -30,19 +30,19 @@ ESTIMATORS = {
         0,
     ),
     "series": (lambda x, y, w, h: jaxnp.series(x, y, weights=w, basis="cosine", n_terms=6), 0),
-    "series, cv": (lambda x, y, w, h: jaxnp.series(x, y, weights=w), 0),
+    "series, auto": (lambda x, y, w, h: jaxnp.series(x, y, weights=w), 0),
     "smoothing_spline": (
         lambda x, y, w, h: jaxnp.smoothing_spline(x, y, weights=w, penalty=h**4),
         0,
     ),
-    "smoothing_spline, gcv": (lambda x, y, w, h: jaxnp.smoothing_spline(x, y, weights=w), 0),
+    "smoothing_spline, auto": (lambda x, y, w, h: jaxnp.smoothing_spline(x, y, weights=w), 0),
     "isotonic": (lambda x, y, w, h: jaxnp.isotonic(x, y, weights=w), 0),
     "convex": (lambda x, y, w, h: constrained(x, y, weights=w), 0),
     "lipschitz": (lambda x, y, w, h: constrained(x, y, weights=w, shape=Lipschitz(1 / h)), 0),
     "sobolev": (lambda x, y, w, h: constrained(x, y, weights=w, shape=Sobolev(2, h**-1.5)), 0),
-    "local_polynomial, cv": (lambda x, y, w, h: jaxnp.local_polynomial(x, y, weights=w), 0),
+    "local_polynomial, auto": (lambda x, y, w, h: jaxnp.local_polynomial(x, y, weights=w), 0),
     "kernel_ridge": (lambda x, y, w, h: ridge(x, y, weights=w, kernel=RBF(h), penalty=h), 0),
-    "kernel_ridge, cv": (lambda x, y, w, h: ridge(x, y, weights=w), 0),
+    "kernel_ridge, auto": (lambda x, y, w, h: ridge(x, y, weights=w), 0),
     "nystrom": (
         lambda x, y, w, h: ridge(
             x, y, weights=w, kernel=Laplace(h), penalty=h, method="nystrom", n_centers=64
@@ -115,6 +115,7 @@ def test_vmap(curve):
     )
 
 
+@pytest.mark.long
 def test_float64_and_gradients(curve):
     narrow = curve()
     args = X, Y, W, np.float64(H), POINTS + 0.05  # off the corner of `inside` at 0

@@ -44,6 +44,7 @@ def assert_as_on_one_device(found):
 
 
 @on_cpu
+@pytest.mark.long
 def test_four_devices(tmp_path):
     (found,) = run_jobs(tmp_path, [])
     assert_as_on_one_device(found)
@@ -52,6 +53,7 @@ def test_four_devices(tmp_path):
 
 
 @on_cpu
+@pytest.mark.long
 def test_two_processes(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as server:
         address = f"127.0.0.1:{server.getsockname()[1]}"

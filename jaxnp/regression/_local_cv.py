@@ -16,6 +16,7 @@ from jaxnp._inputs import Sample
 from jaxnp._numerics import safe
 from jaxnp._numerics.sums.exact import Neighbours
 from jaxnp._search import local_minima
+from jaxnp.kernels._product import categorical
 from jaxnp.regression._least_squares import Window, fit_window
 from jaxnp.regression._local_routes import widened
 from jaxnp.regression._spacing import Spacing
@@ -86,7 +87,7 @@ class StudentizedError(SquaredError):
         return dataclasses.replace(self, spacing=self.spacing.rescaled(unit))
 
     def prepared(self, sample: Sample) -> Sample:
-        return with_pooled(sample, pool_rows(sample))
+        return with_pooled(sample, pool_rows(sample, categorical(self.kernels)))
 
     def prepared_cells(self, rows: Rows) -> Rows:
         return pool_cells(rows)

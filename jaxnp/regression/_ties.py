@@ -5,7 +5,7 @@ Repeated measurements and copied rows predict each other too well, and tuning wo
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 import jax
@@ -19,6 +19,7 @@ from jaxnp._inputs import Sample
 from jaxnp._numerics import order, safe
 from jaxnp._numerics.branching import repair_if
 from jaxnp._numerics.picking import probe
+from jaxnp.regression._spacing import distinct_values
 
 MOST_SORTED = 2**14  # More rows than this are pooled only if many are tied.
 _PROBE = 2048
@@ -44,11 +45,16 @@ def pool_sorted(x: Float[Array, " n"], y: Float[Array, "k n"], w: Float[Array, "
     return _if_many((tied * w).sum() > w.sum() / 10, pool, y, w)
 
 
-def pool_rows(data: Sample) -> Pooled:
+def pool_rows(data: Sample, categorical: Collection[int] = ()) -> Pooled:
     """For a usable sample, in its own order."""
     rows, tied = _sorted_ties(data.x)
     first = jnp.zeros_like(rows).at[rows].set(rows[_first_of_runs(tied)], unique_indices=True)
-    return _pool(first, data.y, data.w)
+    if data.dimension == 1 and not categorical:
+        return _pool(first, data.y, data.w)
+    x, used = probe(lax.stop_gradient(data.x), data.weights, _PROBE)
+    counts = jax.vmap(lambda column: distinct_values(column, used)[1][-1])(x)
+    numeric = np.array([j not in categorical for j in range(data.dimension)])
+    return _pool(first, data.y, data.w, levels=(counts * numeric).max())
 
 
 def pool_for_basis(data: Sample) -> Pooled:
@@ -85,13 +91,21 @@ def _if_many(many: Bool[Array, ""], pool: Callable[[], Pooled], y: Array, w: Arr
     return repair_if(many, lambda kept: jax.tree.map(choose, pool(), kept), plain)
 
 
-def _are_doses(rows: Array, distinct: Array) -> Bool[Array, ""]:
-    """Replicates at a few doses stay apart: their means alone could not tell curve from noise."""
-    return (distinct <= _MOST_DOSES) & (6 * rows > jnp.minimum(distinct, _MOST_DOSES) ** 2)
+def _are_doses(rows: Array, distinct: Array, levels: Array | None = None) -> Bool[Array, ""]:
+    """Replicates at a few doses stay apart: their means alone could not tell curve from noise.
+
+    With several columns, `levels` is the most values that any numeric one takes.
+    """
+    few = (distinct if levels is None else levels) <= _MOST_DOSES
+    return few & (6 * rows > jnp.minimum(distinct, _MOST_DOSES) ** 2)
 
 
 def _pool(
-    first: Int[Array, " n"], y: Array, w: Float[Array, " n"], weights_follow_y: bool = True
+    first: Int[Array, " n"],
+    y: Array,
+    w: Float[Array, " n"],
+    weights_follow_y: bool = True,
+    levels: Array | None = None,
 ) -> Pooled:
     n, rows = len(w), (w > 0).sum(dtype=w.dtype)
     totals = jax.ops.segment_sum(w, first, n)
@@ -101,7 +115,7 @@ def _pool(
     shifts = safe.divide(jax.ops.segment_sum((w * offsets).T, first, n).T, totals)
     within = (w * (offsets - shifts[:, first]) ** 2).sum(1).mean()
     distinct = (totals > 0).sum(dtype=w.dtype)
-    doses, copies = _are_doses(rows, distinct), (within == 0) & (distinct >= _FEWEST_COPIED)
+    doses, copies = _are_doses(rows, distinct, levels), (within == 0) & (distinct >= _FEWEST_COPIED)
     # Copies leave a sum of squares as it is, so for a likelihood it is enough to count them once.
     apart = doses & ~copies if weights_follow_y else doses
     return Pooled(

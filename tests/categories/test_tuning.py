@@ -24,7 +24,7 @@ def test_the_minimum_that_np_finds_from_its_default_start():
 def test_the_rule_finds_a_lower_minimum_whatever_the_labels():
     """np finds it too, when started at bws=c(748, 1.05, 0.0006)."""
     for origin in CARS.origin.replace("American", "US"), CARS.origin:
-        fit = jaxnp.local_polynomial(CARS.assign(origin=origin), AUTO.mpg)
+        fit = jaxnp.local_polynomial(CARS.assign(origin=origin), AUTO.mpg, bandwidth="cv")
         assert_allclose(fit.bandwidth, [748.2848, 1.051944, 6.1676e-4], rtol=2e-3)
         assert fit.converged
     assert_allclose(fit.cv_score(), 7.530000, rtol=1e-5)
@@ -32,7 +32,11 @@ def test_the_rule_finds_a_lower_minimum_whatever_the_labels():
 
 def test_regression_on_categories_alone():
     x = pd.DataFrame({"year": pd.Categorical(AUTO.year, ordered=True), "origin": AUTO.origin})
-    assert_allclose(jaxnp.local_polynomial(x, AUTO.mpg).bandwidth, [0.51814, 0.037221], rtol=1e-3)
+    assert_allclose(
+        jaxnp.local_polynomial(x, AUTO.mpg, bandwidth="cv").bandwidth,
+        [0.51814, 0.037221],
+        rtol=1e-3,
+    )
 
 
 def test_density_by_cross_validation():

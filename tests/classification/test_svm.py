@@ -46,6 +46,7 @@ def test_breast_cancer_equals_libsvm():
 
 
 @pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.long
 def test_the_margin_conditions_hold_beyond_one_block(intercept):
     x = R(0).normal(size=(1500, 2))
     signs = np.sign(x[:, 0] * x[:, 1] + 0.3 * R(1).normal(size=1500))
@@ -135,6 +136,7 @@ def test_vmap_and_gradients_in_the_penalty():
 
 
 @pytest.mark.parametrize("optimizer", [None, optax.sgd(optax.linear_schedule(0.3, 0, 20_000), 0.9)])
+@pytest.mark.long
 def test_subgradient_steps_reach_the_optimum(optimizer):
     x, signs = CANCER[:200], 2 * MALIGNANT[:200] - 1
     matrix, theirs = rbf_kernel(x, gamma=1 / 32), peer(4).fit(x, signs)

@@ -77,6 +77,7 @@ def test_categories_are_smoothed_as_for_the_distinct_rows():
     assert_close(fit.bandwidth, jaxnp.kde(x, kernel=kernel).bandwidth, 0.03)
 
 
+@pytest.mark.long
 def test_the_contract():
     def curves(x=X, w=W, labels=LABELS, points=POINTS):
         fit = jaxnp.kde(x, weights=w, clusters=labels)
@@ -94,6 +95,7 @@ def test_the_contract():
         assert_close(jax.grad(lambda x: curves(x).sum())(X) @ v, slope, 1e-4)
 
 
+@pytest.mark.long
 def test_the_band_covers_where_one_for_independent_rows_does_not():
     grid, hits = np.linspace(-2, 2, 15), []
     truth = stats.norm.pdf(grid)

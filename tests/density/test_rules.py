@@ -72,10 +72,16 @@ def test_rounding_does_not_collapse_a_rule(rule, quick_compile):
         assert bandwidth(np.round(x / 10), rule) > 0.45
 
 
-@pytest.mark.parametrize("rule", RULES[:3])
+@pytest.mark.parametrize("rule", ["plugin", "cv"])
 def test_an_outlier_does_not_decide_a_rule(rule, quick_compile):
     x = R(1).normal(size=272)
     assert_close(bandwidth(np.r_[x[1:], 1e5], rule), bandwidth(x, rule), 0.2)
+
+
+def test_likelihood_cv_counts_an_outlier_like_any_row(quick_compile):
+    """The score is then about log h + (distance / h)^2 / 2n."""
+    x = np.r_[R(1).normal(size=271), 1e5]
+    assert_close(bandwidth(x, "likelihood_cv"), 1e5 / np.sqrt(272), 0.01)
 
 
 def test_no_quartile_range_falls_back_to_the_deviation():

@@ -102,6 +102,7 @@ def test_binned_sums_agree_with_the_formula():
     assert_close(fit.logpdf(points)[:50], np.log(expected), 1e-3, scale=1)
 
 
+@pytest.mark.long
 def test_categories_bounds_and_other_kernels_stay_upright():
     codes, positive, c = np.arange(40) % 2, abs(X[:, 2]), np.eye(4)
     c[0, 2] = c[2, 0] = 0.7
@@ -248,6 +249,7 @@ def test_too_few_rows_to_estimate_a_correlation_give_the_product():
 
 
 @pytest.mark.parametrize("n", [4000, pytest.param(70_000, marks=pytest.mark.long)])
+@pytest.mark.long
 def test_many_rows_are_judged_by_a_subset_whatever_their_order(n):
     x, padding = normal(n, 2, 0.95), np.arange(n) >= 500
     fit, order = jaxnp.kde(x, weights=padding), R(0).permutation(n)
@@ -263,6 +265,7 @@ def test_copies_in_a_resample_do_not_vote_for_the_narrowest_kernel():
     assert np.min(tilts.replicates) > 0.4
 
 
+@pytest.mark.long
 def test_the_choice_keeps_the_contract():
     x, points = normal(40, 2, 0.95), normal(5, 2, 0.95, 1)
 

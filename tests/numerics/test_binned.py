@@ -52,6 +52,7 @@ def test_density(tolerance, problem):
 
 
 @given(problem=problems())
+@pytest.mark.long
 def test_bounded_density(problem):
     x, _, w, h, near = problem
     fast, exact = both(jaxnp.kde, abs(x), bandwidth=h, weights=w, bounds=(0, None))
@@ -83,6 +84,7 @@ def test_extrapolating_from_tied_values(quick_compile):
 
 
 @given(problem=problems())
+@pytest.mark.long
 def test_higher_degree_derivatives(problem):
     x, y, w, h, _ = problem
     fast, exact = both(jaxnp.local_polynomial, x, y, bandwidth=h, weights=w, degree=2)
@@ -90,6 +92,7 @@ def test_higher_degree_derivatives(problem):
 
 
 @given(problem=problems((6000, 2)))
+@pytest.mark.long
 def test_two_columns(problem):
     x, y, w, h, near = problem
     fast, exact = both(jaxnp.kde, x, bandwidth=[h, 2 * h], weights=w)
@@ -100,6 +103,7 @@ def test_two_columns(problem):
 
 
 @pytest.mark.parametrize("estimator", ["kde", "local_polynomial"])
+@pytest.mark.long
 def test_traced_gradients(estimator, float64, quick_compile):
     x = R(0).standard_t(2, size=N)
     y, w = np.sin(x) + R(1).normal(size=N), R(2).exponential(size=N)
@@ -117,6 +121,7 @@ def test_traced_gradients(estimator, float64, quick_compile):
         assert_close(fast, exact, 1e-6)
 
 
+@pytest.mark.long
 def test_a_bandwidth_gradient_in_float32(quick_compile):
     x = R(0).normal(size=N)
     y = np.sin(3 * x) + R(1).normal(size=N) / 3
@@ -124,6 +129,7 @@ def test_a_bandwidth_gradient_in_float32(quick_compile):
     assert_close(ours, oracles.slope(lambda h: oracles.local_linear_cv(x, y, h), 0.3), 1e-4)
 
 
+@pytest.mark.long
 def test_many_tied_rows_and_a_narrow_kernel(quick_compile):
     """Each value is nearly alone in its window, so a row is predicted by the mean of its ties."""
     x, y = R(0).integers(18, 90, 200_000), R(1).normal(size=200_000)
@@ -157,6 +163,7 @@ def test_a_million_rows(shape, method):
 
 @pytest.mark.parametrize("kernel", ["box", "tricube"])
 @given(problem=problems(8200))
+@pytest.mark.long
 def test_compact_kernels(kernel, problem):
     x, y, w, h, near = problem
     options = {"bandwidth": h if h < 3 else 0.7, "weights": w, "kernel": kernel}  # 0.7 ends on ties
@@ -166,6 +173,7 @@ def test_compact_kernels(kernel, problem):
     np.testing.assert_allclose(fast.loo_residuals(), exact.loo_residuals(), rtol=1e-4, atol=1e-4)
 
 
+@pytest.mark.long
 def test_gradients_with_a_compact_kernel():
     x = np.round(R(0).exponential(size=8200), 2)
 

@@ -57,6 +57,13 @@ def test_replicates_at_a_few_doses_show_the_curve(estimator):
     assert_close(estimator(dose, means[dose] + NOISE)(dose), means[dose], 0.04)
 
 
+@pytest.mark.parametrize("name", ["local_polynomial", "kernel_ridge"])
+def test_many_levels_of_a_factor_keep_their_means(name):
+    level = np.arange(N) % 40
+    x, means = pd.DataFrame({"site": level.astype(str)}), R(2).normal(size=40)[level]
+    assert rms(getattr(jaxnp, name)(x, means + NOISE).fitted() - means) < 0.2
+
+
 def test_a_long_tail_and_a_gap(estimator):
     for seed in range(2, 7):
         x = R(seed).lognormal(size=N)

@@ -27,6 +27,7 @@ def autoregression(rho, seed, n=N):
     return signal.lfilter([np.sqrt(1 - rho**2)], [1, -rho], R(seed).normal(size=n + 99))[99:]
 
 
+@pytest.mark.long
 def test_tuning_errors_and_bands_follow_clusters(estimator):
     plain, fit = estimator(X, Y), estimator(X, Y, clusters=[f"site {g}" for g in LABELS])
     assert fit.df < min(9, plain.df)
@@ -63,6 +64,7 @@ def test_a_coefficients_error_is_near_statsmodels():
     assert_close(fit.summary().to_dict()["standard_error"], [fit.coef_standard_error], 1e-6)
 
 
+@pytest.mark.long
 def test_clusters_may_be_traced_and_padded():
     def error(x, y, w, labels):
         return jaxnp.smoothing_spline(x, y, weights=w, clusters=labels).standard_error(POINTS)

@@ -97,6 +97,7 @@ def test_the_penalty_and_each_scale_minimise_the_score():
     assert fit.converged
 
 
+@pytest.mark.long
 def test_many_rows_find_a_signal_too_fine_for_the_descents_rows():
     x = R(0).uniform(size=4000)
     y = np.sin(150 * x) + 4 * R(1).normal(size=4000)

@@ -59,6 +59,7 @@ def test_a_constant_column_is_named():
 
 
 @pytest.mark.parametrize("far", [1.5, 100, 1e5])
+@pytest.mark.long
 def test_an_isolated_row_does_not_decide_the_bandwidth(far):
     for seed in range(4):
         x = np.r_[R(seed).uniform(size=500), far]
@@ -101,6 +102,7 @@ def test_compact_kernels(kernel, quick_compile):
     assert score(float(fit.bandwidth)) < 1.02 * min(map(score, np.geomspace(0.07, 1, 100)))
 
 
+@pytest.mark.long
 def test_the_gradient_of_a_tuned_fit_follows_the_bandwidth(quick_compile):
     x = np.linspace(0, 1, 30) + R(0).uniform(size=30) / 40
     data, v = np.stack([x, noisy_sine(x, 2)]), R(2).normal(size=(2, 30))
@@ -143,6 +145,7 @@ def test_a_signal_finer_than_the_summary_is_found():
     assert 0.7 < fit.bandwidth < 1.5  # The AMISE optimum is 0.96.
 
 
+@pytest.mark.long
 def test_scoring_a_subset_of_rows_finds_the_scales(monkeypatch, quick_compile):
     monkeypatch.setattr("jaxnp._bandwidth.search._DESCENT_PAIRS", 0)
     x = R(0).uniform(size=(800, 2))
@@ -151,6 +154,7 @@ def test_scoring_a_subset_of_rows_finds_the_scales(monkeypatch, quick_compile):
     assert some.cv_score() < 1.02 * every.cv_score()
 
 
+@pytest.mark.long
 def test_a_fine_signal_is_found_among_irrelevant_columns(quick_compile):
     for seed in range(6):
         r = R(seed)

@@ -63,6 +63,7 @@ def test_the_linear_part_and_absent_rows_do_not_affect_tuning():
 
 
 @pytest.mark.parametrize("smoother", [jaxnp.smoothing_spline, jaxnp.series])
+@pytest.mark.long
 def test_a_covariate_that_follows_the_curve_does_not_absorb_it(smoother):
     scores = []
     for seed in range(40):

@@ -184,6 +184,7 @@ def test_bad_arguments_are_named(arguments, message):
 
 
 @pytest.mark.parametrize("basis", ["legendre", "trigonometric", "cosine"])
+@pytest.mark.long
 def test_many_rows_get_the_exact_count_and_coefficients(basis):
     """The second design crowds the cells that stand in for the rows."""
     w = R(1).uniform(0.5, 2, size=9000)

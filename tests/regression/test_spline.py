@@ -144,6 +144,7 @@ def test_gradients_at_a_given_penalty(float64):
 
 
 @pytest.mark.parametrize("frequency", [6, 900])
+@pytest.mark.long
 def test_many_rows_are_tuned_as_if_none_were_merged(frequency):
     x = R(3).lognormal(sigma=0.5, size=3000) / 3
     y = np.sin(frequency * x) + 0.3 * R(4).normal(size=3000)
@@ -187,6 +188,7 @@ def test_bad_arguments_are_named(arguments, message):
         smoothing_spline(**{"x": X, "y": Y, "weights": W} | arguments)
 
 
+@pytest.mark.long
 def test_reverse_mode_in_float32_agrees_with_forward_mode():
     n = 1500
     x, direction = R(7).uniform(size=(2, n)).astype(np.float32)

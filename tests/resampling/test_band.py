@@ -8,6 +8,8 @@ import jaxnp
 from tests import oracles
 from tests.oracles import R, assert_close
 
+pytestmark = pytest.mark.usefixtures("quick_compile")
+
 KEY = jax.random.key(0)
 X = R(0).uniform(size=400)
 Y = np.sin(6 * X) + (0.2 + 0.4 * X) * R(1).normal(size=400)
@@ -19,7 +21,7 @@ def covers(band, truth):
 
 
 @pytest.mark.parametrize("derivative", [0, (1, 0)])
-def test_a_band_of_two_columns_is_the_multiplier_bootstrap_of_a_refit(derivative, quick_compile):
+def test_a_band_of_two_columns_is_the_multiplier_bootstrap_of_a_refit(derivative):
     x, points = np.c_[X, R(2).uniform(size=400)], np.c_[0.2 + 0.6 * GRID, np.full(30, 0.5)]
     y = np.sin(6 * X) + 0.3 * R(1).normal(size=400)
     fit = jaxnp.local_polynomial(x, y, bandwidth=0.15)
@@ -40,7 +42,7 @@ def test_a_band_of_two_columns_is_the_multiplier_bootstrap_of_a_refit(derivative
 
 
 @pytest.mark.parametrize("estimator", ["local_polynomial", "smoothing_spline", "series"])
-def test_real_curves_get_bands_like_mgcvs(estimator, quick_compile):
+def test_real_curves_get_bands_like_mgcvs(estimator):
     def band(x, y):
         fit, grid = getattr(jaxnp, estimator)(x, y), np.linspace(x.min(), x.max(), 30)
         found = jaxnp.confidence_band(fit, grid, key=KEY)
@@ -55,7 +57,7 @@ def test_real_curves_get_bands_like_mgcvs(estimator, quick_compile):
 
 
 @pytest.mark.parametrize("bandwidth", ["auto", 0.002, 0.05, 10])
-def test_a_band_holds_its_fit_and_keeps_the_range_of_y(bandwidth, quick_compile):
+def test_a_band_holds_its_fit_and_keeps_the_range_of_y(bandwidth):
     chance, grid = 1 / (1 + np.exp(8 - 16 * X)), 1.2 * GRID - 0.1
     for y, top in (R(2).binomial(1, chance), 1), (R(2).poisson(9 * chance), np.inf):
         fit = jaxnp.local_polynomial(X, y, bandwidth=bandwidth)
@@ -65,33 +67,33 @@ def test_a_band_holds_its_fit_and_keeps_the_range_of_y(bandwidth, quick_compile)
         assert covers(band, band.estimate)
 
 
-def test_the_band_covers_whatever_chose_the_smoothing(quick_compile):
+def test_the_band_covers_whatever_chose_the_smoothing():
     for bandwidth in 0.002, 0.05, 10:
         fit = jaxnp.local_polynomial(X, Y, bandwidth=bandwidth)
         assert covers(jaxnp.confidence_band(fit, GRID, key=KEY), np.sin(6 * GRID))
 
 
 @pytest.mark.parametrize("far", [5, 1e4])
-def test_a_far_row_leaves_the_others_band_in_place(far, quick_compile):
+def test_a_far_row_leaves_the_others_band_in_place(far):
     fit = jaxnp.smoothing_spline(np.r_[far, X[1:]], np.sin(6 * X) + 0.05 * R(1).normal(size=400))
     assert covers(jaxnp.confidence_band(fit, GRID, key=KEY), np.sin(6 * GRID))
 
 
-def test_two_values_of_x_get_the_band_of_a_line(quick_compile):
+def test_two_values_of_x_get_the_band_of_a_line():
     x = np.arange(400) % 2
     fit = jaxnp.smoothing_spline(x, x + R(1).normal(size=400))
     band = jaxnp.confidence_band(fit, GRID, key=KEY, simultaneous=False)
     assert_close(band.high - band.low, 3.92 * np.hypot(GRID, 1 - GRID) / np.sqrt(200), 0.15)
 
 
-def test_a_quiet_stretch_is_narrower_than_a_noisy_one(quick_compile):
+def test_a_quiet_stretch_is_narrower_than_a_noisy_one():
     y = np.where(X > 0.5, 1, 1e-3) * R(1).normal(size=400)
     band = jaxnp.confidence_band(jaxnp.local_polynomial(X, y), GRID, key=KEY)
     widths = np.asarray(band.high - band.low)
     assert np.median(widths[:10]) < np.median(widths[-10:]) / 3
 
 
-def test_the_band_of_least_squares_is_near_statsmodels(quick_compile):
+def test_the_band_of_least_squares_is_near_statsmodels():
     x, points = (
         R(0).normal(size=(400, 3)) * [1, 1e3, 1e-3],
         R(1).normal(size=(9, 3)) * [1, 1e3, 1e-3],
@@ -104,7 +106,8 @@ def test_the_band_of_least_squares_is_near_statsmodels(quick_compile):
     np.testing.assert_allclose(band.high - band.low, high - low, rtol=0.03)
 
 
-def test_a_partially_linear_band_includes_the_coefficients_error(quick_compile):
+@pytest.mark.long
+def test_a_partially_linear_band_includes_the_coefficients_error():
     z = 50 + R(2).normal(size=400)
     fit = jaxnp.partially_linear(X, Y + 2 * z, z)
     band = jaxnp.confidence_band(fit, GRID, key=KEY, simultaneous=False)
@@ -114,7 +117,7 @@ def test_a_partially_linear_band_includes_the_coefficients_error(quick_compile):
     assert_close(band.high - band.low, np.full(30, 3.92 * 50 * fit.coef_standard_error), 0.1)
 
 
-def test_a_classifiers_band_is_that_of_its_probabilities(quick_compile):
+def test_a_classifiers_band_is_that_of_its_probabilities():
     chance = 1 / (1 + np.exp(3 - 6 * X))
     fit = jaxnp.kernel_classifier(X, np.where(R(2).uniform(size=400) < chance, "yes", "no"))
     band, truth = jaxnp.confidence_band(fit, GRID, key=KEY), 1 / (1 + np.exp(3 - 6 * GRID))
@@ -197,7 +200,7 @@ def test_a_density_band_is_centred_on_the_fourth_order_kernel():
     assert_close(band.center, ((3 - u**2) / 2 * stats.norm.pdf(u)).mean(1) / 0.1, 1e-4)
 
 
-def test_pointwise_bands_and_lower_levels_are_narrower(quick_compile):
+def test_pointwise_bands_and_lower_levels_are_narrower():
     fit = jaxnp.local_polynomial(X, Y, bandwidth=0.06)
     wide = jaxnp.confidence_band(fit, GRID, key=KEY)
     lower = jaxnp.confidence_band(fit, GRID, key=KEY, confidence_level=0.8)
@@ -207,14 +210,15 @@ def test_pointwise_bands_and_lower_levels_are_narrower(quick_compile):
     assert (lower.low > wide.low).all()
 
 
-def test_each_response_gets_its_own_band_in_any_units(quick_compile):
+def test_each_response_gets_its_own_band_in_any_units():
     fit = jaxnp.local_polynomial(X * 1e9, np.c_[Y, Y * 1e-9], bandwidth=6e7)
     band = jaxnp.confidence_band(fit, GRID * 1e9, key=KEY)
     single = jaxnp.confidence_band(jaxnp.local_polynomial(X, Y, bandwidth=0.06), GRID, key=KEY)
     assert_close(band.low * np.array([1, 1e9]), np.c_[single.low, single.low], 1e-4)
 
 
-def test_an_empty_window_spoils_only_its_own_point(quick_compile):
+@pytest.mark.long
+def test_an_empty_window_spoils_only_its_own_point():
     fit = jaxnp.local_polynomial(X, Y, bandwidth=0.2, kernel="epanechnikov")
 
     def low(h):
@@ -227,7 +231,8 @@ def test_an_empty_window_spoils_only_its_own_point(quick_compile):
 
 
 @pytest.mark.parametrize("estimator", ["kde", "local_polynomial"])
-def test_the_band_is_differentiable(estimator, float64, quick_compile):
+@pytest.mark.long
+def test_the_band_is_differentiable(estimator, float64):
     def width(h):
         data = (X[:50],) if estimator == "kde" else (X[:50], Y[:50] + h * np.cos(9 * X[:50]))
         fit = getattr(jaxnp, estimator)(*data, bandwidth=h)
@@ -257,7 +262,8 @@ def test_bad_input(options, message):
         jaxnp.confidence_band(**arguments)
 
 
-def test_retuning_in_each_replicate_needs_the_weighted_form(quick_compile):
+@pytest.mark.long
+def test_retuning_in_each_replicate_needs_the_weighted_form():
     x, y = jaxnp.datasets.motorcycle()
     with pytest.raises(ValueError, match="weighted form"):
         jaxnp.bootstrap(lambda x, y: jaxnp.local_polynomial(x, y).bandwidth, (x, y), key=KEY)

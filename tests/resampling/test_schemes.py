@@ -235,6 +235,7 @@ SCHEMES = {
 
 
 @pytest.mark.parametrize("name", SCHEMES)
+@pytest.mark.long
 def test_every_scheme_is_the_same_traced_and_has_the_right_gradient(name, float64):
     """In the data and in a closed-over power, with the labels traced and another batch size."""
     direction = R(4).normal(size=N)

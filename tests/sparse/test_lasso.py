@@ -181,6 +181,7 @@ def test_cross_validation_reaches_useful_penalties_in_any_units(x_unit, y_unit, 
     assert fit.cv_scores.min() < 1.001 * np.mean((y - held_out) ** 2)
 
 
+@pytest.mark.long
 def test_cross_validation_finds_a_second_dip():
     """Noise enters, and raises the score, before the columns in small units do."""
     x, folds = R(0).normal(size=(450, 260)), np.arange(450) % 3
@@ -269,6 +270,7 @@ def test_a_batch_of_fits_has_its_intercepts():
     assert_close(batch.intercept, [theirs(X + shift, Y, 0.1).intercept_ for shift in (0, 1)], 1e-4)
 
 
+@pytest.mark.long
 def test_selection_frequencies_share_one_copy_of_x():
     def selected(x, y, weights):
         return lasso(x, y, penalty=0.3, weights=weights).support, weights

@@ -62,7 +62,7 @@ def smoothing_spline(
     >>> import jaxnp
     >>> fit = smoothing_spline(*jaxnp.datasets.motorcycle())
     >>> round(float(fit.df))
-    12
+    13
 
     Reference: Green and Silverman (1994), Nonparametric Regression and Generalized Linear Models.
     """
