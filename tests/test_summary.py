@@ -147,3 +147,10 @@ def test_the_tables_of_classifiers():
     rules = [[1, -1], [1, 1], [-1, 1], [1, -1]]
     table = jaxnp.classification.minimize_empirical_risk(rules, [0, 1, 1, 1]).summary().to_dict()
     assert table == {"term": ["x0", "x1"], "coef": [0, 1], "risk": [0.5, 0.25]}
+
+
+def test_a_density_lists_its_bandwidths_and_correlations():
+    x = pd.DataFrame(R(0).normal(size=(40, 2)), columns=["a", "b"])
+    table = jaxnp.kde(x, bandwidth=[1, 2], correlation=[[1, 0.5], [0.5, 1]]).summary().to_dict()
+    assert table["term"] == ["a", "b"]
+    assert (table["bandwidth"], table["correlation[b]"]) == ([1, 2], [0.5, 1])

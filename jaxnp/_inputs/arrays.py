@@ -59,7 +59,10 @@ def _unbox(array: np.ndarray) -> np.ndarray:
     items = [None if type(v).__name__ in ("NAType", "NaTType") else v for v in array.flat]
     first = next((v for v in items if v is not None), 0.0)
     if isinstance(first, str | bytes):
-        raise ValueError(f"found the text {first!r}; leave that column out, or code it as numbers.")
+        raise ValueError(
+            f"found the text {first!r}; code it as numbers, as `column == {first!r}` does, convert "
+            "dates with `pd.to_datetime`, or give a factor to local_polynomial or partially_linear."
+        )
     if isinstance(first, datetime.datetime):
         items = [
             v and v.replace(tzinfo=None) - (v.utcoffset() or datetime.timedelta()) for v in items

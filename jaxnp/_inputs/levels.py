@@ -60,7 +60,7 @@ class Levels(NamedTuple):
         cells = column.tolist()
         found = np.array([codes.get(cell, np.nan) for cell in cells], float_dtype())
         if not is_traced(live):
-            rows = np.flatnonzero(np.isnan(np.asarray(found)) & (True if live is None else live))
+            rows = np.flatnonzero((found != found) & (True if live is None else live))
             if unknown := [cells[i] for i in rows if not is_missing(cells[i])]:
                 shown = ", ".join(map(repr, self.labels[:_SHOWN]))
                 remedy = (

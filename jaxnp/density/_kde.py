@@ -33,6 +33,7 @@ from jaxnp._numerics.sums.exact import (
 )
 from jaxnp._numerics.sums.queries import where_finite
 from jaxnp._printing import summary
+from jaxnp._summary import Summary, require_values, summarise
 from jaxnp.density import _support
 from jaxnp.density._bumps import CONVOLVED, Bumps
 from jaxnp.density._clusters import cluster_errors
@@ -126,6 +127,17 @@ class KernelDensity(KernelFit):
     def __repr__(self) -> str:
         tilt = () if self.correlation is None else ("correlation",)
         return summary("kernels", "bandwidth", *tilt, rows="data.x")(self)
+
+    def summary(self) -> Summary:
+        """The bandwidth of each column by name, with the kernel's correlations if it has any."""
+        require_values(self)
+        names = self.origin.names_or("x")
+        table = {"term": names, "bandwidth": self._h}
+        if self.correlation is not None:
+            table |= {
+                f"correlation[{n}]": row for n, row in zip(names, self.correlation, strict=True)
+            }
+        return summarise(self, {"rows": (self.data.w > 0).sum(), "kernels": self.kernels}, table)
 
     def __call__(self, points: Data, derivative: Derivative = 0) -> Float[Array, "..."]:
         """The density, or a derivative of it, at `points`.

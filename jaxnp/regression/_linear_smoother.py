@@ -42,7 +42,7 @@ class LinearSmoother(eqx.Module):
     data: eqx.AbstractVar[Sample]
     origin: eqx.AbstractVar[Origin]
     y_origin: eqx.AbstractVar[Origin]
-    # The range of a bounded response, which holds the values of a fit with "auto" smoothing.
+    # The range that holds the values of a fit with "auto" smoothing; None for any other fit.
     _bounds: Float[Array, "2 k"] | None = eqx.field(default=None, kw_only=True, repr=False)
 
     def __call__(self, points: Data, derivative: Derivative = 0) -> Float[Array, "..."]:
@@ -121,6 +121,7 @@ class LinearSmoother(eqx.Module):
 
         The r_i are leave-one-out residuals, so the noise may differ from row to row. With
         clusters, the terms of each are added first. Serial correlation multiplies the result.
+        After "auto" smoothing, a row with a leverage over 3/4 borrows the others' noise.
         """
         queries, shape = self.origin.centre(points)
         return _standard_error(
@@ -267,6 +268,12 @@ def _standard_error(
     shape: tuple[int, ...],
 ) -> Array:
     (w, errors), clusters = fit._errors(), dependence.clusters
+    if fit._bounds is not None:  # The residual of an isolated row is mostly extrapolation.
+        freedom = 1 - w * jnp.nan_to_num(fit._own_influence())
+        trust = jnp.clip(4 * freedom, 0, 1)
+        typical = (w * (trust * errors) ** 2).sum(1, keepdims=True) / w.sum()
+        sizes = safe.sqrt((trust * errors) ** 2 + (1 - trust) * typical)
+        errors = jnp.where(errors < 0, -sizes, sizes)
     if clusters is None:
         variances, unit = fit._variances(errors**2, queries, wanted)
     else:

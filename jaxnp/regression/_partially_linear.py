@@ -45,7 +45,7 @@ class PartiallyLinear(eqx.Module):
     _covariates: Float[Array, "q n"] = eqx.field(repr=False)
     _origin: Origin = eqx.field(repr=False)
 
-    __repr__ = summary("coef", "coef_standard_error", "curve", columns="_origin")
+    __repr__ = summary("coef", "coef_standard_error", "df", "curve", columns="_origin")
 
     def __call__(self, points: Data, derivative: Derivative = 0) -> Float[Array, "..."]:
         """The curve f, or a derivative of it: the prediction where the covariates are 0."""

@@ -1,5 +1,6 @@
 """What a smoother says about itself."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ def summarise(fit: Any, points: Data) -> _summary.Summary:
     _summary.require_values(fit)
     data, given = fit.data, fit.origin.given
     centred = _spread_rows(data) if points is None else fit.origin.centre(points)[0]
-    columns = map(as_times, fit.origin.as_given(centred), given.time_types)
+    columns = map(_as_given, fit.origin.as_given(centred), given.time_types)
     levels = given.levels or [None] * len(given.time_types)
     table: dict[str, Any] = {
         name: [found.labels[int(code)] for code in column] if found else column
@@ -40,8 +41,23 @@ def summarise(fit: Any, points: Data) -> _summary.Summary:
         suffix = f"[{response}]" * (len(responses) > 1)
         table |= {f"estimate{suffix}": estimates[:, j], f"standard_error{suffix}": errors[:, j]}
     facts = _summary.regression_facts(data.y, fit.residuals(), data.weights, fit.y_origin)
-    facts |= {name: getattr(fit, name) for name in ("bandwidth", "n_terms") if hasattr(fit, name)}
+    for name in filter(functools.partial(hasattr, fit), ("bandwidth", "n_terms")):
+        values = np.atleast_1d(getattr(fit, name))
+        facts[name] = (
+            dict(zip(given.names_or("x"), values, strict=True)) if values.size > 1 else values[0]
+        )
     return _summary.summarise(fit, facts, table)
+
+
+def _as_given(column: Float[np.ndarray, " m"], kind: str | None) -> np.ndarray:
+    """Times are rounded to whole days, hours, minutes or seconds if centring blurred only that."""
+    times = as_times(column, kind)
+    for unit in "Dhms" if kind and np.datetime_data(times.dtype)[0] not in "YMWD" else "":
+        step = np.timedelta64(1, unit) / np.timedelta64(1, np.datetime_data(times.dtype))
+        whole = (column / step).round() * step
+        if step >= 1 and np.abs(whole - column).max() <= 1e-6 * np.ptp(column):
+            return as_times(whole, kind).astype(f"{times.dtype.kind}8[{unit}]")
+    return times
 
 
 def _spread_rows(data: Sample) -> Float[np.ndarray, "d m"]:

@@ -31,7 +31,7 @@ class Pooled(NamedTuple):
 
     y: Float[Array, "k n"]
     w: Float[Array, " n"]
-    count: Float[Array, ""]  # of the observations that are left
+    size: Float[Array, ""]  # of the observations that are left
     within: Float[Array, ""]  # the weighted sum of squares that was lost, averaged over responses
 
 

@@ -89,7 +89,7 @@ def pilot(
     centres, means = safe.divide(sums[1:], sums[0])
     spread = y - means[cell]
     ties = pool_for_basis(Sample(x[None], y[None], data.weights))
-    rows, within = ties.count, jnp.maximum((w * spread * spread).sum() - ties.within, 0) / w.sum()
+    rows, within = ties.size, jnp.maximum((w * spread * spread).sum() - ties.within, 0) / w.sum()
 
     def solve(
         layout: _Layout, cells: tuple[Array, ...], within: Array, cost: Array, queries: Array

@@ -199,6 +199,20 @@ def test_many_curves_get_the_penalties_of_single_calls():
     np.testing.assert_allclose(found[8:], expected, rtol=5e-3)
 
 
+def test_an_isolated_rows_error_is_about_the_noise():
+    x, y = np.r_[X[:-1], 30], np.sin(6 * X) + NOISE
+    for estimator in jaxnp.local_polynomial, jaxnp.smoothing_spline:
+        assert (
+            0.2 < estimator(x, y).standard_error(30) < 1
+        )  # One row of noise 0.3 fixes the fit there.
+
+
+def test_a_summary_shows_dates_as_they_were_given():
+    days = np.arange("1990-01", N, dtype="datetime64[M]").astype("datetime64[us]")
+    table = jaxnp.smoothing_spline(days, NOISE).summary().to_dict()
+    assert np.isin(np.array(table["x"], "datetime64[us]"), days).all()
+
+
 def test_predictions_residuals_and_the_summary(estimator):
     frame = pd.DataFrame({"dose": X, "response": np.sin(6 * X) + NOISE})
     fit = estimator(frame["dose"], frame["response"])

@@ -63,7 +63,7 @@ WEIGHTS = "check_sample_weight_equivalence_on_dense_data"
 EXPECTED_FAILURES = [
     (
         WEIGHTS,
-        ["LocalPolynomial", "SmoothingSpline", "KernelRidge", "Lasso", "Ridge", "KernelClassifier"],
+        ["LocalPolynomial", "Lasso", "Ridge"],
         "Cross-validation counts a weighted row as one observation, and its copies as several.",
     ),
     (

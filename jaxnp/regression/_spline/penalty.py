@@ -121,7 +121,7 @@ def _search(
     used, n = knots, (knots.w > 0).sum(dtype=knots.x.dtype)
     if rule == "auto":
         ties = pool_sorted(knots.x, knots.y, knots.w / lax.stop_gradient(knots.w.max()))
-        used, n = knots._replace(y=ties.y, w=ties.w), ties.count
+        used, n = knots._replace(y=ties.y, w=ties.w), ties.size
     rows = _rows(used, m, cells)
     low, high = _finest(knots._replace(x=rows.x[0], w=rows.weight), m), math.log(2)
     if rule == "df":
