@@ -122,6 +122,14 @@ def test_fine_detail_is_followed(estimator):
     assert rms(fit(x) - doppler) < 0.05
 
 
+@pytest.mark.long
+def test_on_many_rows_the_spline_is_as_accurate_as_gcv():
+    x = R(0).uniform(size=50_000)
+    y = np.sin(12 * x) + 0.3 * R(1).normal(size=len(x))
+    auto, gcv = (jaxnp.smoothing_spline(x, y, penalty=rule)(GRID) for rule in ("auto", "gcv"))
+    assert rms(auto - np.sin(12 * GRID)) < 1.05 * rms(gcv - np.sin(12 * GRID))
+
+
 def restricted_deviance(kernel, trend, y, penalty, cost):
     """That of y ~ N(trend @ b, s^2 (I + kernel / penalty)), from its contrasts."""
     basis = np.linalg.svd(trend)[0][:, trend.shape[1] :]

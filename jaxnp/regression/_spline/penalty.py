@@ -29,6 +29,7 @@ from jaxnp.tuning import TuneResult
 _N_CELLS, _FINER_CELLS = 512, 8192
 _CELLS_PER_DF = 6  # With fewer, the search runs again on finer cells, or on every row.
 _N_GRID = 32
+_MANY_ROWS, _MOST_WIDENING = 4000, 1.2  # the second in the log of the bandwidth
 _STEP = 1e-4  # of a central difference in the log of the bandwidth
 
 
@@ -135,9 +136,23 @@ def _search(
     find = _locate_spectral if isinstance(criterion, Spectral) else _locate
     located, df = find(lax.stop_gradient(criterion), grid)
     found = tuned(criterion, located, ends_of(grid), _ByDifference())
+    if rule == "auto" and len(knots.x) > _MANY_ROWS:
+        found = _toward_gcv(found, rows, n, m)
     root = jnp.exp(found.params[0]) * knots.widest_root(m)
     gap = located.minimum.gap if rule == "df" else found.optimality_gap / (2 * m)
     return dataclasses.replace(found, params=root, optimality_gap=gap), df
+
+
+def _toward_gcv(found: TuneResult, rows: Rows, n: Float[Array, ""], m: int) -> TuneResult:
+    """On many rows REML undersmooths a very smooth curve (Wahba, 1985), and GCV is steady.
+
+    So GCV may then widen the bandwidth, and has its full say from five times `_MANY_ROWS` on.
+    """
+    criterion, box = criteria.GeneralisedCV(rows, m), (found.params, found.params + _MOST_WIDENING)
+    located = locate(criterion, found.params[None], jnp.zeros(1), box=box)
+    wider = tuned(criterion, located, box, _ByDifference()).params
+    share = jnp.clip(jnp.log(n / _MANY_ROWS) / math.log(5), 0, 1)
+    return dataclasses.replace(found, params=found.params + share * (wider - found.params))
 
 
 def _finest(knots: SortedRows, m: int) -> Float[Array, ""]:
