@@ -11,6 +11,7 @@ import pandas as pd
 import jaxnp
 from benchmarks.real.curves import Curve, curves
 from benchmarks.real.mgcv import Problem, gam
+from jaxnp import plot
 
 _ESTIMATORS = "smoothing_spline", "local_polynomial", "series", "kernel_ridge"
 _FOLDS, _DRAWS = 5, 3
@@ -77,7 +78,7 @@ def draw_sheet(estimator: Callable[..., Any], chosen: list[Curve], path: str) ->
 
     figure, axes = plt.subplots(8, 6, figsize=(24, 22), layout="constrained")
     for ax, curve in zip(axes.ravel(), chosen, strict=False):
-        jaxnp.plot.fit(estimator(curve.x, curve.y), ax=ax).set_title(curve.name[:52], fontsize=10)
+        plot.fit(estimator(curve.x, curve.y), ax=ax).set_title(curve.name[:52], fontsize=10)
     figure.savefig(path, dpi=80)
 
 
