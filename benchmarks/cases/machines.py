@@ -60,7 +60,7 @@ def ridge_tuned() -> Case:
     search = model_selection.GridSearchCV(KernelRidge(kernel="rbf"), grid)
     return Case(
         "the same, tuned: 20 scales and the penalty, against a grid of 4 by 4 and 5 folds",
-        lambda: jaxnp.kernel_ridge(x, y)(points),
+        lambda: jaxnp.kernel_ridge(x, y, penalty="cv")(points),
         [_as_accurate("GridSearchCV", lambda: search.fit(x, y).predict(points), truth)],
         speedup=10,
     )

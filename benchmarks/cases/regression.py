@@ -104,7 +104,7 @@ def cv_large() -> Case:
 
     return Case(
         "local linear, tuned, n=1e5, d=3, at 1,000 points",
-        lambda: jaxnp.local_polynomial(x, y)(points),
+        lambda: jaxnp.local_polynomial(x, y, bandwidth="cv")(points),
         deadline=60,
         verify=verify,
     )
