@@ -53,7 +53,7 @@ def _as_given(column: Float[np.ndarray, " m"], kind: str | None) -> np.ndarray:
     """Times are rounded to whole days, hours, minutes or seconds if centring blurred only that."""
     times = as_times(column, kind)
     for unit in "Dhms" if kind and np.datetime_data(times.dtype)[0] not in "YMWD" else "":
-        step = np.timedelta64(1, unit) / np.timedelta64(1, np.datetime_data(times.dtype))
+        step = np.ones((), f"m8[{unit}]") / np.ones((), times.dtype.str.replace("M8", "m8"))
         whole = (column / step).round() * step
         if step >= 1 and np.abs(whole - column).max() <= 1e-6 * np.ptp(column):
             return as_times(whole, kind).astype(f"{times.dtype.kind}8[{unit}]")
