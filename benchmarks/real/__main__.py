@@ -66,9 +66,8 @@ def by_jaxnp(estimator: Callable[..., Any], curve: Curve, peer: np.ndarray) -> d
 
 
 def report(rows: pd.DataFrame) -> str:
-    ratios = (
-        rows[["error", "width", "widest"]].fillna(np.inf).clip(lower=0.01)
-    )  # A step can be fitted exactly.
+    # A step can be fitted exactly, and an error of 0 has no log.
+    ratios = rows[["error", "width", "widest"]].fillna(np.inf).clip(lower=0.01)
     table = {"geometric mean": np.exp(np.log(ratios).mean()), "95%": ratios.quantile(0.95)}
     table |= {"worst": ratios.max(), "at": ratios.idxmax()}
     shares = f"wild {rows['wild'].mean():.1%}, covers {rows['covers'].mean():.1%}"

@@ -197,6 +197,10 @@ class LinearSmoother(eqx.Module):
         k = len(self.data.y)
         return values.reshape(shape + wanted.shape + ((k,) if k > 1 else ()))
 
+    def _leverages(self) -> Float[Array, " n"]:
+        """The diagonal of the smoother matrix; 0 for a row of weight 0."""
+        return usable(self.data).w * jnp.nan_to_num(self._own_influence())
+
     def _errors(self) -> tuple[Float[Array, " n"], Float[Array, "k n"]]:
         """The weights, and a finite leave-one-out residual for every row."""
         data = usable(self.data)
@@ -247,7 +251,7 @@ def _cv_score(fit: LinearSmoother) -> Array:
 
 @compiled()
 def _df(fit: LinearSmoother) -> Array:
-    return (usable(fit.data).w * jnp.nan_to_num(fit._own_influence())).sum() + fit._fault()
+    return fit._leverages().sum() + fit._fault()
 
 
 @compiled("wanted", "shape")
@@ -269,8 +273,7 @@ def _standard_error(
 ) -> Array:
     (w, errors), clusters = fit._errors(), dependence.clusters
     if fit._bounds is not None:  # The residual of an isolated row is mostly extrapolation.
-        freedom = 1 - w * jnp.nan_to_num(fit._own_influence())
-        trust = jnp.clip(4 * freedom, 0, 1)
+        trust = jnp.clip(4 * (1 - fit._leverages()), 0, 1)
         typical = (w * (trust * errors) ** 2).sum(1, keepdims=True) / w.sum()
         sizes = safe.sqrt((trust * errors) ** 2 + (1 - trust) * typical)
         errors = jnp.where(errors < 0, -sizes, sizes)

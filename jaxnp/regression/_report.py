@@ -52,7 +52,9 @@ def summarise(fit: Any, points: Data) -> _summary.Summary:
 def _as_given(column: Float[np.ndarray, " m"], kind: str | None) -> np.ndarray:
     """Times are rounded to whole days, hours, minutes or seconds if centring blurred only that."""
     times = as_times(column, kind)
-    for unit in "Dhms" if kind and np.datetime_data(times.dtype)[0] not in "YMWD" else "":
+    if not kind or np.datetime_data(times.dtype)[0] in "YMWD":
+        return times
+    for unit in "Dhms":
         step = np.ones((), f"m8[{unit}]") / np.ones((), times.dtype.str.replace("M8", "m8"))
         whole = (column / step).round() * step
         if step >= 1 and np.abs(whole - column).max() <= 1e-6 * np.ptp(column):

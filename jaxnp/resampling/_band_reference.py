@@ -35,8 +35,8 @@ class Reference(NamedTuple):
 def refit(fit: LinearSmoother, queries: Float[Array, "d m"], wanted: Partials) -> Reference:
     """The same kind of estimator, with less smoothing or of a higher order."""
     corrected = fit._debiased(wanted.total)
-    w, deleted = corrected._errors()
-    freedom = jnp.maximum(1 - w * jnp.nan_to_num(corrected._own_influence()), _LEAST_FREEDOM)
+    _, deleted = corrected._errors()
+    freedom = jnp.maximum(1 - corrected._leverages(), _LEAST_FREEDOM)
 
     def over(reduce: Reduce, factors: Sequence[Array]) -> tuple[Any, Array]:
         return corrected._over_influence(reduce, factors, queries, wanted)

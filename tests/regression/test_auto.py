@@ -210,9 +210,8 @@ def test_many_curves_get_the_penalties_of_single_calls():
 def test_an_isolated_rows_error_is_about_the_noise():
     x, y = np.r_[X[:-1], 30], np.sin(6 * X) + NOISE
     for estimator in jaxnp.local_polynomial, jaxnp.smoothing_spline:
-        assert (
-            0.2 < estimator(x, y).standard_error(30) < 1
-        )  # One row of noise 0.3 fixes the fit there.
+        # One row of noise 0.3 fixes the fit there.
+        assert 0.2 < estimator(x, y).standard_error(30) < 1
 
 
 def test_a_summary_shows_dates_as_they_were_given():

@@ -114,9 +114,8 @@ def test_the_motorcycle_data_match_r():
 
 
 def test_an_isolated_row_does_not_decide_gcv():
-    rule = "gcv"
-    alone = smoothing_spline(X, Y, penalty=rule, weights=np.r_[W[:-1], 0])
-    fit = smoothing_spline(np.r_[X[:-1], 1e4], Y, penalty=rule, weights=W)
+    alone = smoothing_spline(X, Y, penalty="gcv", weights=np.r_[W[:-1], 0])
+    fit = smoothing_spline(np.r_[X[:-1], 1e4], Y, penalty="gcv", weights=W)
     assert_close(fit(X[:7]), alone(X[:7]), 0.02)
 
 
