@@ -43,9 +43,9 @@ sweep: .venv/installed
 
 # The default smoothers on public and simulated data, beside mgcv. It needs R with that package.
 real: .venv-real/installed
-	.venv-real/bin/python -m benchmarks.real.known
 	.venv-real/bin/python -m benchmarks.real.simulated
 	.venv-real/bin/python -m benchmarks.real $(CASE)
+	.venv-real/bin/python -m benchmarks.real.known
 
 # The held-out log density of kde, beside SciPy and a product kernel.
 densities: .venv-real/installed

@@ -17,6 +17,7 @@ from jaxnp._numerics.staging import Record, compiled
 from jaxnp._numerics.wide import in_float64
 from jaxnp.regression._serial import autocorrelation, is_time
 from jaxnp.regression._ties import pool_rows
+from jaxnp.regression._unequal_noise import noise_effect
 
 # Each degree of freedom counts this many times, which spares the occasional severe overfit at
 # little cost otherwise (Kim and Gu, 2004).
@@ -73,7 +74,7 @@ def cluster_terms(
 @compiled()
 def df_cost(data: Sample, dependence: Dependence) -> Float[Array, ""]:
     """How many times a degree of freedom counts in tuning, once ties are pooled."""
-    effect = jnp.exp(jnp.log(dependence.inflation).mean())
+    effect = jnp.exp(jnp.log(dependence.inflation).mean()) * noise_effect(usable(data))
     if dependence.clusters is not None:
         effect *= _design_effect(usable(data), dependence.clusters)
     most = (data.w > 0).sum() / _FEWEST_EFFECTIVE_ROWS

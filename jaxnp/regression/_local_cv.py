@@ -23,7 +23,7 @@ from jaxnp.regression._spacing import Spacing
 from jaxnp.regression._ties import pool_cells, pool_rows, with_pooled
 
 _NEAR_POLE = 0.95
-_CHANCE = 20  # in units of the score divided by n
+_CHANCE, _MOST_CHANCE = 20, 0.05  # in units of the score divided by n, and of the score
 
 
 class SquaredError(CrossValidation):
@@ -94,7 +94,7 @@ class StudentizedError(SquaredError):
 
     def ranked(self, scores: Float[Array, " g"], size: Array) -> Float[Array, " g"]:
         """The smoothest local minimum is as good as one that chance could have made lower."""
-        good = scores <= scores.min() * (1 + jnp.minimum(_CHANCE / size, 0.01))
+        good = scores <= scores.min() * (1 + jnp.minimum(_CHANCE / size, _MOST_CHANCE))
         return jnp.where(good & local_minima(scores), scores.min(), jnp.inf)
 
     def _seen(self, near: Neighbours, h: Float[Array, " d"]) -> Neighbours:
