@@ -14,15 +14,16 @@ from jaxnp.regression._ties import MOST_SORTED, pool_sorted
 
 _PROBE = 4096  # of the rows, if there are too many to sort
 _MOST_SPAN = 64  # times the median, since a row has at most one degree of freedom
+_MOST_TERM = 30  # times the third largest
 _FEWEST_VALUES = 26
 
 
 def noise_effect(data: Sample) -> Float[Array, ""]:
-    """The noise's variance averaged by leverage, over its plain mean, for a usable sample.
+    """How many times noisier the rows are by leverage than where they are dense; at least 1.
 
-    It comes from each row's distance to the line through its neighbours (Gasser, Sroka and
-    Jennen-Steinmetz, 1986). Noise makes successive distances alternate in sign, and a bend does not.
-    It is 1 for several columns, and for a few doses.
+    The noise comes from each row's distance to the line through its neighbours (Gasser, Sroka and
+    Jennen-Steinmetz, 1986). Noise makes successive distances alternate in sign, and a bend does
+    not. The sample must be usable. Several columns, or a few doses, give 1.
     """
     if data.dimension > 1 or data.size < _FEWEST_VALUES:
         return jnp.ones((), data.x.dtype)
@@ -40,13 +41,17 @@ def noise_effect(data: Sample) -> Float[Array, ""]:
     # A cubic spline's leverage grows as the spacing to the power 3/4.
     typical = order.sort(jnp.where(used, spans, jnp.inf))[jnp.maximum(n - 3, 0) // 2]
     shares = jnp.exp(0.75 * safe.log(jnp.minimum(safe.divide(spans, typical), _MOST_SPAN)))
+    density = used / jnp.maximum(shares, 1)
+    dense_noise = safe.divide(distances**2 @ density * used.sum(), density.sum())
     shares = jnp.where(used[1:], shares[1:] + shares[:-1], 0)
     excess = safe.divide(shares * used[1:].sum(), shares.sum()) - 1
-    terms = excess * -1.5 * (distances[:, 1:] * distances[:, :-1]).mean(0)
-    # The largest counts only as much as the next, so that one step or one outlier decides nothing.
-    second, largest = order.sort(terms)[-2:]
+    noise = safe.divide(-1.5 * distances[:, 1:] * distances[:, :-1], dense_noise[:, None])
+    terms = excess * noise.mean(0)
+    # A step or two in a curve without noise must not decide it.
+    limit = _MOST_TERM * jnp.maximum(order.sort(terms)[-3], 0)
+    effect = 1 + jnp.where(terms > limit, limit, terms).sum()
     untied = (n >= _FEWEST_VALUES) & ~(used & (gaps[1:] <= 0)).any()
-    return jnp.where(untied, jnp.maximum(1 + terms.sum() - largest + second, 1), 1)
+    return jnp.where(untied, jnp.maximum(effect, 1), 1)
 
 
 def _distinct_rows(data: Sample) -> tuple[Array, Float[Array, "k r"], Array]:

@@ -106,7 +106,9 @@ def pilot(
         basis = PenalisedBasis(values * shares @ values.T, roughness, right, squares, count)
         least_df = jnp.minimum(jnp.minimum(_LEAST_DF, 2 + count / 3), (shares > 0).sum() - 0.5)
         at_points = natural_basis(knots, queries / length, derivative)
-        found, theta = whitened(basis, *_penalties(basis, least_df), values, at_points)
+        # The prior's slopes are far rougher than those of a smooth curve.
+        penalties = _penalties(basis, least_df)
+        found, theta = whitened(basis, *penalties, values, at_points, prior=not derivative)
         return found, means - theta @ values, theta @ slopes, length
 
     cells = edges[:-1], centres, means, sums[0]

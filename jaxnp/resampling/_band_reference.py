@@ -84,11 +84,13 @@ def whitened(
     reduced: Float[Array, ""],
     at_cells: Float[Array, "p c"],
     at_points: Float[Array, "p m"],
+    prior: bool = True,
 ) -> tuple[Whitened, Float[Array, " p"]]:
     """The fit of one response at a reduced penalty, and its coefficients. It needs float64.
 
     Its bias is that expected if the tuned penalty is read as a prior (Nychka, 1988). A real curve's
     roughness gathers in places, so part of what reducing the penalty changed is added to that.
+    Without `prior`, only that part counts.
     """
     factor = basis.factor(reduced)
     inverse = solve_triangular(factor, jnp.eye(len(factor)), lower=True)
@@ -99,5 +101,5 @@ def whitened(
     change = (
         coefficients @ points - cho_solve((basis.factor(tuned), True), basis.right[0]) @ at_points
     )
-    bias = safe.sqrt(noise * squares + _SEEN_BIAS * change**2)
+    bias = safe.sqrt(prior * noise * squares + _SEEN_BIAS * change**2)
     return Whitened(inverse @ at_cells, points, coefficients, bias), inverse.T @ coefficients
