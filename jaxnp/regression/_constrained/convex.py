@@ -67,7 +67,7 @@ def _search(problem: Problem) -> _Search:
         )
         stalled = (s.trial == s.corners).all() & (s.step > 0)
         accepted = accepted._replace(wanted=wanted & ~stalled)
-        repeated = s._replace(trial=s.corners | s.wanted, bold=False)
+        repeated = s._replace(trial=s.corners | s.wanted, bold=jnp.asarray(False))
         reach = jnp.where(concave, safe.divide(s.bends, s.bends - bends), 1)
         pruned = s._replace(
             trial=s.trial & ~(concave & (s.bold | (reach <= reach.min()))),
