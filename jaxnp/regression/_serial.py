@@ -19,7 +19,8 @@ from jaxnp._numerics.staging import compiled
 from jaxnp.regression._ties import MOST_SORTED
 
 _FEWEST_ROWS, _MOST_ROWS = 32, 2**14
-_LAGS, _FITTED = np.arange(2, 65), 2 ** np.arange(1, 7)
+# JAX remembers the type that it first gave a NumPy array, so constants state theirs.
+_LAGS, _FITTED = np.arange(2, 65, dtype=np.int32), 2 ** np.arange(1, 7, dtype=np.int32)
 _STRETCHES = 8
 _CORRELATIONS = np.linspace(0, 0.98, 50)
 _LEAST_CLEAR = 0.2
@@ -56,7 +57,7 @@ def autocorrelation(data: Sample) -> Float[Array, " k"]:
 
 def _from_growth(growth: Float[Array, " lags"], n: Array) -> tuple[Array, Bool[Array, ""]]:
     """The correlation, and whether neither chance nor the curve accounts for it."""
-    lags, rho = _FITTED[:, None], jnp.asarray(_CORRELATIONS)
+    lags, rho = _FITTED[:, None], jnp.asarray(_CORRELATIONS, growth.dtype)
     expected = jnp.log((1 - rho**lags) * (3 - rho**lags) / ((1 - rho) * (3 - rho)))
     seen, error = growth[_FITTED - _LAGS[0]], _ERROR / jnp.sqrt(n)
     invert = jax.vmap(jnp.interp, (0, 0, None))

@@ -247,3 +247,11 @@ def test_predictions_residuals_and_the_summary(estimator):
     assert_close(table["standard_error"], fit.standard_error([0.25, 0.5]), 1e-6)
     assert f"{float(fit.df):.6g}" in repr(fit)
     assert "response" in repr(fit.summary())
+
+
+def test_a_time_series_is_fitted_in_float32_after_float64():
+    x = np.arange(43.0)
+    y = np.sin(x / 7) + np.random.default_rng(0).normal(0, 0.2, len(x))
+    with jax.enable_x64(True):
+        wide = np.asarray(jaxnp.series(x, y)(x))
+    np.testing.assert_allclose(jaxnp.series(x, y)(x), wide, atol=1e-3)
