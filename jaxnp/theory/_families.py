@@ -41,7 +41,7 @@ def holder_constant(smoothness: Numbers, zero_mean: bool) -> Numbers:
     """
     xp = namespace(smoothness).xp
     order = xp.nan_to_num(xp.ceil(smoothness) - 1).astype(int)
-    sizes, power = xp.asarray(_largest_derivatives()), smoothness - order
+    sizes, power = xp.asarray(_largest_derivatives().copy()), smoothness - order
     constant = (2 * sizes[order]) ** (1 - power) * sizes[order + 1] ** power
     return constant * 2**smoothness if zero_mean else constant
 

@@ -14,9 +14,6 @@ from jaxnp._numerics.namespace import held, namespace
 from jaxnp._printing import summary
 from jaxnp.theory._numbers import narrowed
 
-_SCALES = np.geomspace(1e-18, 1e18, 721)
-_ZOOM = np.geomspace(1 / 1.13, 1.13, 241)
-
 
 class LowerBound(eqx.Module):
     """No estimator has a mean squared distance below `risk` under all the hypotheses.
@@ -143,4 +140,4 @@ def _least_of(function: Callable[[Numbers], Numbers]) -> Numbers:
         xp = namespace(values, grid).xp
         return xp.asarray(grid)[xp.argmin(values)]
 
-    return best(best(_SCALES) * _ZOOM)
+    return best(best(np.geomspace(1e-18, 1e18, 721)) * np.geomspace(1 / 1.13, 1.13, 241))

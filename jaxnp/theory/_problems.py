@@ -206,4 +206,5 @@ def _length(rows: Numbers) -> Numbers:
     """The Euclidean length of a bump of height 1 on a cell's rows."""
     xp = namespace(rows).xp
     few = xp.where(rows < _NODES, rows, _NODES).astype(int)
-    return (xp.asarray(_MEAN_SQUARES)[few - 1] * rows) ** 0.5
+    # A copy, because JAX keeps for each NumPy array the precision that it first gave it.
+    return (xp.asarray(_MEAN_SQUARES.copy())[few - 1] * rows) ** 0.5

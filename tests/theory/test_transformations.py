@@ -32,6 +32,9 @@ CASES = {
     "tradeoff": lambda t: theory.kde_mse_bound(t, t, t).best_risk(100),
     "ellipsoid": lambda t: theory.SobolevEllipsoid(t, 1).norm([[1, t, 1], [t, 0, 0]]).sum(),
     "smoother": lambda t: theory.linear_smoother_risk(t * np.ones((2, 2)), [0, t], t).risk,
+    "divergence": lambda t: theory.kl_divergence(
+        lambda x: 1.0, lambda x: (t + 2 * x) / (1 + t), support=(0, 1)
+    ),
     "edgeworth": lambda t: theory.edgeworth_cdf([t, np.inf, -np.inf], 9, t).sum(),
 }
 
@@ -50,3 +53,12 @@ def test_the_kde_bounds_take_a_traced_constant():
         return theory.kde_mse_bound(1, constant, 1, kernel="box").bias(0.1)
 
     assert_allclose(jax.jit(bias)(3.0), 3 * 0.1 / 2, rtol=1e-5)  # The mean of |u| is 1/2.
+
+
+@pytest.mark.parametrize("name", ["dudley", "entropies", "sup norm", "bumps", "divergence"])
+def test_constants_serve_both_precisions_in_one_process(name):
+    f = CASES[name]
+    narrow, wide = (jax.jit(lambda t: f(t)) for _ in range(2))
+    assert_allclose(narrow(1.27), f(1.27), 1e-4)
+    with jax.enable_x64(True):
+        assert_allclose(wide(1.27), f(1.27), 1e-10)
