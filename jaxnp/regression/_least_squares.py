@@ -56,6 +56,7 @@ class Window(Record):
     degree: int = eqx.field(static=True)
     h: Float[Array, " d"]
     unit: Float[Array, " d"]
+    plateau: Float[Array, "2 d"] | None = None  # how far down and up the kernel keeps its peak
 
     @property
     def powers(self) -> list[Orders]:
@@ -75,6 +76,9 @@ class Window(Record):
         return 100 * 8 ** max(0, self.degree + len(self.kernels) - 3)
 
     def kernel(self, offsets: Sequence[Array]) -> tuple[Array, Array]:
+        if self.plateau is not None:
+            down, up = self.plateau
+            offsets = [v - jnp.clip(v, -down[j], up[j]) for j, v in enumerate(offsets)]
         return split_product(self.kernels, offsets, self.h)
 
     def coordinates(self, offsets: Sequence[Array], centre: Float[Array, " d"]) -> list[Array]:

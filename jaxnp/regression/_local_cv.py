@@ -23,6 +23,7 @@ from jaxnp.regression._spacing import Spacing
 from jaxnp.regression._ties import pool_cells, pool_rows, with_pooled
 
 _NEAR_POLE = 0.95
+_HEAP = 2  # times the mean weight of a distinct x
 _CHANCE, _MOST_CHANCE = 20, 0.05  # in units of the score divided by n, and of the score
 
 
@@ -46,6 +47,7 @@ class SquaredError(CrossValidation):
         unit = lax.stop_gradient(jnp.minimum(h, summary.spread))
         window = Window(self.kernels, self.degree, h, unit)
         mean = (rows.y * rows.weight).sum(1) / rows.weight.sum()
+        typical = 1 / pairs.mean(safe.divide(1.0, pairs.member))
 
         def of_row(row: Rows, near: Neighbours, share: Array) -> tuple[Array, Array]:
             fit = fit_window(window, self._seen(near, h), len(row.y), share)
@@ -57,15 +59,20 @@ class SquaredError(CrossValidation):
             odds = row.member * fit.own_influence(window)
             if isinstance(pairs, NearbyPairs):
                 losses += row.noise * (1 + jnp.where(row.noise > 0, odds, 0)) ** 2
-            return self._of_row(near.query, losses, odds, fit.empty)
+            return self._of_row(near.query, row.member / typical, losses, odds, fit.empty)
 
         return self._total(pairs, *pairs(of_row, radius))
 
     def _seen(self, near: Neighbours, h: Float[Array, " d"]) -> Neighbours:
         return near
 
-    def _of_row(self, x: Array, losses: Array, odds: Array, alone: Array) -> tuple[Array, Array]:
-        """A row's loss and its leverage, given the losses of the fit and of the local mean."""
+    def _of_row(
+        self, x: Array, weight: Array, losses: Array, odds: Array, alone: Array
+    ) -> tuple[Array, Array]:
+        """A row's loss and its leverage, given the losses of the fit and of the local mean.
+
+        Its `weight` is relative to the mean.
+        """
         return losses[0], jnp.zeros_like(odds)
 
     def _total(self, pairs: Pairs, losses: Array, leverages: Array) -> Float[Array, ""]:
@@ -100,11 +107,15 @@ class StudentizedError(SquaredError):
     def _seen(self, near: Neighbours, h: Float[Array, " d"]) -> Neighbours:
         return widened(near, self.spacing.widening(self.kernels, h, near.query))
 
-    def _of_row(self, x: Array, losses: Array, odds: Array, alone: Array) -> tuple[Array, Array]:
+    def _of_row(
+        self, x: Array, weight: Array, losses: Array, odds: Array, alone: Array
+    ) -> tuple[Array, Array]:
         freedom = 1 / (1 + jnp.maximum(odds, 0))
         crowding = (1 / self.spacing.sparsity(self.kernels, x)).prod() ** 4
         # A harmonic mean is near the lesser, and has no kink where the two are equal.
         lesser = 2 * losses[1] * safe.divide(losses[0], losses[0] + losses[1])
+        # A heap of tied rows is not to decide the score by how well a few others predict it.
+        lesser /= jnp.maximum(weight / _HEAP, 1)
         loss = freedom * losses[0] + (1 - freedom) * crowding * lesser
         return loss, jnp.where(alone, 1, 1 - freedom)
 

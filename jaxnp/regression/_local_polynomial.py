@@ -1,6 +1,7 @@
 """Local polynomial regression."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -166,20 +167,20 @@ class LocalPolynomial(KernelFit, LinearSmoother):
         return wanted
 
     def _values(self, queries: Float[AnyArray, "d m"], wanted: Partials) -> Float[Array, "m o k"]:
-        window = self._window
-        values = self._map(lambda fit, _: fit.values(window, wanted.orders), queries)
+        values = self._map(lambda window, fit, _: fit.values(window, wanted.orders), queries)
         if wanted.total and self._spacing:
             widening = jax.vmap(self._widening, 1)(jnp.asarray(queries))
             values *= jax.vmap(wanted.per)(widening)[..., None]
-        return values * wanted.per(window.unit)[:, None]
+        return values * wanted.per(self._window.unit)[:, None]
 
     def _leave_one_out(self) -> Float[Array, "n k"]:
-        window, value = self._window, self._partials(0).orders
-        return self._map(lambda fit, _: fit.values(window, value)[0], self.data.x, leave_out=True)
+        value = self._partials(0).orders
+        return self._map(
+            lambda window, fit, _: fit.values(window, value)[0], self.data.x, leave_out=True
+        )
 
     def _own_influence(self) -> Float[Array, " n"]:
-        window = self._window
-        return self._map(lambda fit, _: fit.own_influence(window), self.data.x)
+        return self._map(lambda window, fit, _: fit.own_influence(window), self.data.x)
 
     def _over_influence(
         self,
@@ -188,9 +189,7 @@ class LocalPolynomial(KernelFit, LinearSmoother):
         queries: Float[AnyArray, "d m"],
         wanted: Partials,
     ) -> tuple[Any, Float[Array, " o"]]:
-        window = self._window
-
-        def read(fit: LocalFit, near: Neighbours | None) -> Any:
+        def read(window: Window, fit: LocalFit, near: Neighbours | None) -> Any:
             assert near is not None
             influence = fit.influence(window, near.offsets, wanted.orders)
             if factors:  # A row of weight 0 can lie nearer than any other, with a huge influence.
@@ -204,7 +203,7 @@ class LocalPolynomial(KernelFit, LinearSmoother):
             return jax.tree.map(lambda leaf: jnp.where(fit.empty, jnp.nan, leaf), results)
 
         fit = self if factors else dataclasses.replace(self, method="exact")
-        return fit._map(read, queries, factors=factors), wanted.per(window.unit)
+        return fit._map(read, queries, factors=factors), wanted.per(self._window.unit)
 
     def _debiased(self, derivative: int) -> Self:
         # The leading bias comes from the first power above the degree whose excess over the order
@@ -241,11 +240,15 @@ class LocalPolynomial(KernelFit, LinearSmoother):
         return window_for(usable(self.data), self.kernels, self.degree, self._h)
 
     def _map(self, read: Read, queries: Float[AnyArray, "d m"], **options: Any) -> Any:
-        def evaluate(queries: Array) -> Any:
+        def evaluate(points: Array) -> Any:
+            widening = plateau = None
+            if self._spacing:
+                widening = jax.vmap(self._widening, 1)(points)
+                if self.degree:  # A local mean has no slope to carry into a gap.
+                    reach = functools.partial(self._spacing.plateau, self.kernels)
+                    plateau = jax.vmap(reach)(self._h * widening, points.T) / widening[:, None]
+            shapes = {"widening": widening, "plateau": plateau}
             data = usable(self.data)
-            widening = jax.vmap(self._widening, 1)(queries) if self._spacing else None
-            return map_fits(
-                read, self._window, data, queries, auto=self._auto, widening=widening, **options
-            )
+            return map_fits(read, self._window, data, points, auto=self._auto, **shapes, **options)
 
         return where_finite(evaluate, jnp.asarray(queries), self._h)

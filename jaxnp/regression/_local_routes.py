@@ -1,5 +1,6 @@
 """Local fits at many points: from binned sums where those can be trusted, else from every row."""
 
+import dataclasses
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -24,7 +25,7 @@ from jaxnp.kernels._product import (
 )
 from jaxnp.regression._least_squares import LocalFit, Window, fit_window, solve
 
-Read = Callable[[LocalFit, Neighbours | None], Any]
+Read = Callable[[Window, LocalFit, Neighbours | None], Any]
 
 _REACH = 8  # in units of the window: as far as binned sums always see
 _PAIRS_WORTH_A_SORT = 2**26
@@ -53,30 +54,33 @@ def map_fits(
     leave_out: bool = False,
     factors: Sequence[Float[Array, " n"]] = (),
     widening: Float[Array, "m d"] | None = None,
+    plateau: Float[Array, "m 2 d"] | None = None,
 ) -> Any:
-    """`read(fit, neighbours)` for the local fit at each query.
+    """`read(window, fit, neighbours)` for the local fit at each query.
 
     With `leave_out`, query i is fitted without row i. `read` gets neighbours for certain only if
     there are `factors`, which follow w and w y in the neighbours' payload. With `widening`, each
-    query's neighbours are `widened` by its own.
+    query's neighbours are `widened` by its own. Its window has its `plateau`, in widened units.
     """
     (d, n), m, k = data.x.shape, queries.shape[1], len(data.y)
     source = Source(data.x, data.weights, [*data.y, *factors])
-    items = queries.T, jnp.arange(m), widening
+    items = queries.T, jnp.arange(m), widening, plateau
     is_wider = jnp.zeros(m, bool) if widening is None else (widening > 1).any(1)
+    is_wider |= False if plateau is None else (plateau > 0).any((1, 2))
 
-    def exactly(item: tuple[Array, Array, Array | None]) -> Any:
-        near = all_rows(source, item[0])
+    def exactly(item: tuple[Array, Array, Array | None, Array | None]) -> Any:
+        near, own = all_rows(source, item[0]), dataclasses.replace(window, plateau=item[3])
         near = near if item[2] is None else widened(near, item[2])
         share = (near.ids != item[1]).astype(data.x.dtype) if leave_out else None
-        return read(fit_window(window, near, k, share), near)
+        return read(own, fit_window(own, near, k, share), near)
 
     def from_nodes(near: Neighbours) -> tuple[Any, Array, Array]:
         fit = fit_window(window, near, k)
-        return read(fit, near), fit.well_conditioned(window) & fit.within_reach(window), fit.mass
+        trusted = fit.well_conditioned(window) & fit.within_reach(window)
+        return read(window, fit, near), trusted, fit.mass
 
     def from_rows(near: Neighbours) -> Any:
-        return read(fit_window(window, near, k), near)
+        return read(window, fit_window(window, near, k), near)
 
     def every_row() -> Any:
         return data.devices.map(exactly, items, block_size(n))
@@ -143,7 +147,7 @@ def _on_grid(
         right = jnp.stack(sums[len(products) :]).reshape(p, -1, len(removed))
         fits = solve(window, matrix, right, 0 * removed, jnp.zeros((len(zeros), len(removed))))
         return (
-            jax.vmap(read, (-1, None))(fits, None),
+            jax.vmap(lambda fit: read(window, fit, None), -1)(fits),
             fits.well_conditioned(window, removed),
             fits.mass,
         )

@@ -1,6 +1,5 @@
-"""Wider windows where rows are sparse: in long tails, in gaps, and beyond the data."""
+"""Where rows are sparse, and need more smoothing: in long tails, in gaps, and beyond the data."""
 
-import dataclasses
 import math
 from typing import Self
 
@@ -20,23 +19,28 @@ _PROBE = 2**14
 _SPARSE = 3  # times the median radius
 _MOST_WIDENED = 256  # rows, since each of their fits visits every other row
 _REACH = 0.25  # of the radius: the least width of a Gaussian where rows are very sparse
+_BRIDGED = 2  # in squared widths: the least product of a point's distances to the ends of a gap
+_CHANCE_GAP = 1 / 8  # of the radius: how far from both its ends a point can be in a probe's gap
 
 
 class Spacing(Record):
     """For each column, the radius around a point that holds about sqrt(n) distinct values."""
 
+    values: Float[Array, "d r"]  # of the probe, in ascending order
     centres: Float[Array, "d j"]
     radii: Float[Array, "d j"]
     sparse: Float[Array, " d"]  # the radius beyond which a window is widened
 
     def rescaled(self, unit: Float[Array, " d"]) -> Self:
-        centres, radii = self.centres / unit[:, None], self.radii / unit[:, None]
-        return dataclasses.replace(self, centres=centres, radii=radii, sparse=self.sparse / unit)
+        return jax.tree.map(lambda lengths: (lengths.T / unit).T, self)
+
+    def ratios(self, point: Float[Array, " d"]) -> Float[Array, " d"]:
+        """The radii at a point over `sparse`, or 1 if that is more."""
+        ratios = safe.divide(self._radii(point), self.sparse)
+        return jnp.where(ratios > 1, ratios, 1)
 
     def sparsity(self, kernels: Kernels, point: Float[Array, " d"]) -> Float[Array, " d"]:
-        """The radii at a point over `sparse`, or 1 if that is more."""
-        ratios = safe.divide(jax.vmap(_radius)(point, self.centres, self.radii), self.sparse)
-        return except_categories(kernels, jnp.where(ratios > 1, ratios, 1), 1)
+        return except_categories(kernels, self.ratios(point), 1)
 
     def widening(
         self, kernels: Kernels, h: Float[Array, " d"], point: Float[Array, " d"]
@@ -45,6 +49,24 @@ class Spacing(Record):
         ratios, h = self.sparsity(kernels, point), except_categories(kernels, h, 1)
         least = _REACH * gaussian_equivalent(kernels) * (ratios - 1) * (self.sparse / h)
         return jnp.where(ratios > 1, jnp.hypot(jnp.sqrt(ratios), least), 1)
+
+    def plateau(
+        self, kernels: Kernels, h: Float[Array, " d"], point: Float[Array, " d"]
+    ) -> Float[Array, "2 d"]:
+        """How far below and above a point a kernel of bandwidths `h` should stay at its peak.
+
+        Deep in a gap it reaches both ends, so that a local line joins them and does not carry on
+        the slope of the nearer. At a row, and in a gap under 2.8 widths long, it is exactly 0.
+        """
+        depths = jax.vmap(_depths, out_axes=1)(point, self.values)
+        width = except_categories(kernels, h / gaussian_equivalent(kernels), 1)
+        least = jnp.maximum(math.sqrt(_BRIDGED) * width, _CHANCE_GAP * self._radii(point))
+        excess = (depths[0] / least) * (depths[1] / least)
+        share = jnp.where(excess > 1, 1 - 1 / jnp.maximum(excess, 1), 0)
+        return depths * except_categories(kernels, share, 0)
+
+    def _radii(self, point: Float[Array, " d"]) -> Float[Array, " d"]:
+        return jax.vmap(_radius)(point, self.centres, self.radii)
 
 
 @compiled()
@@ -63,7 +85,7 @@ def distinct_values(x: Float[Array, " r"], used: Bool[Array, " r"]) -> tuple[Arr
 
 def _of_column(
     x: Float[Array, " r"], used: Bool[Array, " r"], most_widened: Array | float
-) -> tuple[Array, Array, Array]:
+) -> tuple[Array, Array, Array, Array]:
     ordered, ranks = distinct_values(x, used)
     half = jnp.ceil(jnp.sqrt(ranks[-1] - 0.5) / 2).astype(np.int32)
     starts = 1 + half * jnp.arange(2 * math.ceil(math.sqrt(len(x))) + 1)
@@ -75,7 +97,14 @@ def _of_column(
     at_rows = order.sort(jnp.where(used, _radius(x, centres, radii), jnp.inf))
     quantiles = jnp.stack([0.5, jnp.maximum(1 - most_widened, 0)])
     median, tail = at_rows[(quantiles * (used.sum() - 1)).astype(np.int32)]
-    return centres, radii, jnp.maximum(_SPARSE * median, tail)
+    return ordered, centres, radii, jnp.maximum(_SPARSE * median, tail)
+
+
+def _depths(x: Float[Array, ""], values: Float[Array, " r"]) -> Float[Array, " 2"]:
+    """The distances to the next values below and above; 0 on a side that has none."""
+    above = jnp.minimum(jnp.searchsorted(values, x, method="scan_unrolled"), len(values) - 1)
+    depths = jnp.stack([x - values[jnp.maximum(above - 1, 0)], values[above] - x])
+    return jnp.maximum(depths, 0)
 
 
 def _radius(x: Array, centres: Float[Array, " j"], radii: Float[Array, " j"]) -> Array:
