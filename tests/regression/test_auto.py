@@ -77,6 +77,34 @@ def test_a_long_tail_and_a_gap(estimator):
         assert error < (3 if bridges else 2 * np.log1p(x.max()))
 
 
+@pytest.mark.parametrize("kernel", ["gaussian", "epanechnikov"])
+def test_a_local_line_joins_the_ends_of_a_gap(kernel):
+    # Steep on both sides, so that either slope would carry the fit far off.
+    x = np.where(X < 0.5, 0.6 * X, 0.4 + 0.6 * X)
+    y = np.sin(50 * (np.abs(x - 0.5) - 0.2)) + NOISE / 6
+    fit, inside = jaxnp.local_polynomial(x, y, kernel=kernel), 0.3 + 0.4 * GRID
+    assert np.abs(fit(inside)).max() < 1
+    assert_close(fit.smoother_matrix(inside) @ y, fit(inside), 1e-3)
+    assert_close(fit.smoother_matrix(inside) @ x, inside, 1e-3)
+
+
+def test_a_series_is_calm_in_the_tail_of_a_steep_curve():
+    x = R(2).lognormal(sigma=1.6, size=N)
+    fit, grid = jaxnp.series(x, 1 / (1 + x) + NOISE / 30), GRID * x.max()
+    assert np.abs(fit(grid) - 1 / (1 + grid)).max() < 0.05
+
+
+@pytest.mark.parametrize("name", ["local_polynomial", "nadaraya_watson"])
+def test_a_heap_at_zero_does_not_decide_the_bandwidth(name):
+    x, errors = X * (np.arange(N) % 3 == 0), []
+    for seed in range(30):
+        y = np.sin(6 * x) + 0.5 * R(seed).normal(size=N)
+        fits = (getattr(jaxnp, name)(x, y, weights=w) for w in (np.ones(N), x > 0))
+        errors.append([rms(fit(GRID) - np.sin(6 * GRID)) ** 2 for fit in fits])
+    with_heap, without = np.mean(errors, 0)
+    assert with_heap < 1.5 * without  # It does draw a local mean toward itself.
+
+
 @pytest.mark.parametrize("far", [5, 1e4, 1e12])
 def test_an_outlier_in_x_leaves_the_other_rows_curve(estimator, far):
     x, y = np.r_[X[:-1], far], np.sin(6 * X) + NOISE

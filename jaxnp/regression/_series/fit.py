@@ -37,6 +37,7 @@ from jaxnp.regression._series.moments import moments
 from jaxnp.regression._series.penalty import most_penalised, penalised_terms
 from jaxnp.regression._series.solver import LEAST_FREEDOM, Solution, solve
 from jaxnp.regression._series.terms import Terms
+from jaxnp.regression._spacing import spacing_of
 from jaxnp.regression._ties import pool_for_basis, with_pooled
 
 _MOST_TERMS = 1024
@@ -173,7 +174,9 @@ def _fit(
     width = jnp.where(valid, high - low, jnp.nan)
     terms, at_bound = Terms(design, jnp.asarray(design.sizes, np.int32), low, width), valid & False
     centre = y_origin.restore(jnp.zeros(()))
-    if cost is not None:  # Pooling leaves the normal equations as they are.
+    if cost is not None:
+        terms = dataclasses.replace(terms, spacing=spacing_of(data))
+        # Pooling leaves the normal equations as they are.
         data = with_pooled(data, pool_for_basis(usable(data)))
     sums = moments(terms, data)
     if cost is not None:
@@ -224,7 +227,10 @@ class Series(LinearSmoother):
 
     @property
     def penalty(self) -> Float[Array, ""]:
-        """The factor of the squared curvature's integral on [0, 1], in the mean squared loss."""
+        """The factor of the squared curvature's integral on [0, 1], in the mean squared loss.
+
+        Curvature counts for more where rows are sparse.
+        """
         return jnp.zeros(()) if self._terms.penalty is None else self._terms.penalty
 
     @property

@@ -1,4 +1,8 @@
-"""The penalty on a series: its integrated squared second derivatives."""
+"""The penalty on a series: its integrated squared second derivatives.
+
+Detail among dense rows calls for many terms and a light penalty, under which they would swing in a
+sparse tail. So curvature costs more there.
+"""
 
 import functools
 import itertools
@@ -10,7 +14,10 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jaxnp._numerics.gram import product
+from jaxnp._numerics.wide import cast
 from jaxnp.regression._series.terms import Terms
+
+_STIFFNESS, _MOST_SPARSITY = 4, 30  # The weight is this power of the rows' sparsity.
 
 
 def roughness(terms: Terms) -> Float[Array, "p p"]:
@@ -18,7 +25,12 @@ def roughness(terms: Terms) -> Float[Array, "p p"]:
     design = terms.design
     d = len(design.sizes)
 
-    def of_column(size: int, count: Array) -> list[Float[Array, "size size"]]:
+    def stiffness(j: int, u: Float[Array, " q"]) -> Float[Array, " q"]:
+        spacing, low, width = cast((terms.spacing, terms.low, terms.width), np.float64)
+        sparsity = jax.vmap(spacing.ratios)(low + width * u[:, None])[:, j]
+        return jnp.minimum(sparsity, _MOST_SPARSITY) ** _STIFFNESS
+
+    def of_column(j: int, size: int, count: Array) -> list[Float[Array, "size size"]]:
         column = design._replace(sizes=(size,))
         nodes, weights = np.polynomial.legendre.leggauss(
             4 if design.basis == "bspline" else 2 * size + 8
@@ -27,8 +39,10 @@ def roughness(terms: Terms) -> Float[Array, "p p"]:
         if design.basis == "bspline":  # It is a polynomial on each interval alone.
             starts, pieces = np.arange(size - 3.0)[:, None], (count - 3).astype(np.float64)
             u, weights = (starts + u) / pieces, (starts < pieces) * weights / pieces
-        values = (column(jnp.reshape(u, (1, -1)), count[None], (order,)) for order in range(3))
-        return [product(v * weights.ravel(), v.T) for v in values]
+        u, weights = jnp.ravel(u), weights.ravel()
+        values = (column(u[None], count[None], (order,)) for order in range(3))
+        by_order = weights, weights, weights * stiffness(j, u)
+        return [product(v * w, v.T) for v, w in zip(values, by_order, strict=True)]
 
     def of_partial(orders: tuple[int, ...]) -> Array:
         factors = (
@@ -39,7 +53,7 @@ def roughness(terms: Terms) -> Float[Array, "p p"]:
 
     pairs = itertools.combinations_with_replacement(range(d), 2)
     with jax.enable_x64(True):
-        grams = [of_column(size, terms.counts[j]) for j, size in enumerate(design.sizes)]
+        grams = [of_column(j, size, terms.counts[j]) for j, size in enumerate(design.sizes)]
         return functools.reduce(
             jnp.add, (of_partial(tuple(map(pair.count, range(d)))) for pair in pairs)
         )

@@ -21,6 +21,7 @@ from jaxnp._numerics.blocks import block_size, from_blocks, originals, to_blocks
 from jaxnp._numerics.gram import product
 from jaxnp._numerics.staging import Record
 from jaxnp.regression._series.bases import Design
+from jaxnp.regression._spacing import Spacing
 
 
 class Terms(Record):
@@ -31,6 +32,7 @@ class Terms(Record):
     low: Float[Array, " d"]
     width: Float[Array, " d"]
     penalty: Float[Array, ""] | None = None  # on their curvature
+    spacing: Spacing | None = None  # of the rows, which weights that penalty
     continues: Bool[Array, ""] | None = None  # whether polynomials go on linearly beyond the box
 
     def with_count(self, count: Int[Array, ""]) -> "Terms":
