@@ -43,6 +43,11 @@ class Pairs(Record):
         """The weight of a typical member of each scored row."""
         return self.rows.member
 
+    @property
+    def counts(self) -> Float[Array, " s"]:
+        """How many members each scored row has for a unit of its weight."""
+        return divide(1.0, self.member)
+
     @abc.abstractmethod
     def __call__(self, score: Score, radius: Float[Array, " d"]) -> Any:
         """The scores, given that rows further apart than `radius` hardly interact."""

@@ -98,9 +98,9 @@ def _jvp(primals: Sequence[Array], tangents: Sequence[Any], *, body: Jaxpr) -> A
         return jax.linearize(of_moved, *_where(moved, primals))[1](*tangents)
 
     zeros = [ad.Zero(jax.typeof(result).to_tangent_aval()) for result in results]
-    # A tangent that is a Python number would be widened, unlike its primal.
-    types = [jax.typeof(primal).dtype for primal in _where(moved, primals)]
-    given = list(map(jnp.asarray, _where(moved, tangents), types))
+    with jax.enable_x64(True):  # A tangent that is a Python number must get its primal's type.
+        types = [jax.typeof(primal).dtype for primal in _where(moved, primals)]
+        given = list(map(jnp.asarray, _where(moved, tangents), types))
     found = _opaque_call(changes, (primals, given))
     return results, _filled(_unless(real, zeros), found)
 

@@ -74,9 +74,10 @@ def cluster_terms(
 @compiled()
 def df_cost(data: Sample, dependence: Dependence) -> Float[Array, ""]:
     """How many times a degree of freedom counts in tuning, once ties are pooled."""
-    effect = jnp.exp(jnp.log(dependence.inflation).mean()) * noise_effect(usable(data))
+    data = usable(data)
+    effect = jnp.exp(jnp.log(dependence.inflation).mean()) * noise_effect(data)
     if dependence.clusters is not None:
-        effect *= _design_effect(usable(data), dependence.clusters)
+        effect *= _design_effect(data, dependence.clusters)
     most = (data.w > 0).sum() / _FEWEST_EFFECTIVE_ROWS
     return _CAUTION * jnp.maximum(jnp.minimum(effect, most), 1)
 

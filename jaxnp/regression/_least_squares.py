@@ -78,7 +78,10 @@ class Window(Record):
     def kernel(self, offsets: Sequence[Array]) -> tuple[Array, Array]:
         if self.plateau is not None:
             down, up = self.plateau
-            offsets = [v - jnp.clip(v, -down[j], up[j]) for j, v in enumerate(offsets)]
+            offsets = [
+                jnp.where(v >= up[j], v - up[j], jnp.where(v <= -down[j], v + down[j], 0))
+                for j, v in enumerate(offsets)
+            ]
         return split_product(self.kernels, offsets, self.h)
 
     def coordinates(self, offsets: Sequence[Array], centre: Float[Array, " d"]) -> list[Array]:

@@ -47,7 +47,7 @@ class SquaredError(CrossValidation):
         unit = lax.stop_gradient(jnp.minimum(h, summary.spread))
         window = Window(self.kernels, self.degree, h, unit)
         mean = (rows.y * rows.weight).sum(1) / rows.weight.sum()
-        typical = 1 / pairs.mean(safe.divide(1.0, pairs.member))
+        typical = 1 / pairs.mean(pairs.counts)
 
         def of_row(row: Rows, near: Neighbours, share: Array) -> tuple[Array, Array]:
             fit = fit_window(window, self._seen(near, h), len(row.y), share)
@@ -84,7 +84,8 @@ class StudentizedError(SquaredError):
 
     Each squared error is divided by its variance, so that an extrapolated row cannot outweigh the
     others. What that takes away is made up from the error of the local mean, or a narrow window
-    could hide an outlier in y. Each degree of freedom then counts `cost` times, as in GCV.
+    could hide an outlier in y. In that part a row's weight is capped. Each degree of freedom then
+    counts `cost` times, as in GCV.
     """
 
     spacing: Spacing
@@ -120,8 +121,7 @@ class StudentizedError(SquaredError):
         return loss, jnp.where(alone, 1, 1 - freedom)
 
     def _total(self, pairs: Pairs, losses: Array, leverages: Array) -> Float[Array, ""]:
-        counts = safe.divide(1.0, pairs.member)
-        share = pairs.mean(leverages * counts) / pairs.mean(counts)
+        share = pairs.mean(leverages * pairs.counts) / pairs.mean(pairs.counts)
         # Past the pole the score keeps rising, and a descent can return from there.
         spent = jnp.minimum(self.cost * share, _NEAR_POLE)
         beyond = 1 + 1e6 * jnp.maximum(self.cost * share - _NEAR_POLE, 0)

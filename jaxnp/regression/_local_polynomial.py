@@ -241,13 +241,13 @@ class LocalPolynomial(KernelFit, LinearSmoother):
 
     def _map(self, read: Read, queries: Float[AnyArray, "d m"], **options: Any) -> Any:
         def evaluate(points: Array) -> Any:
-            widening = plateau = None
+            widening = scale = None
             if self._spacing:
                 widening = jax.vmap(self._widening, 1)(points)
                 if self.degree:  # A local mean has no slope to carry into a gap.
-                    reach = functools.partial(self._spacing.plateau, self.kernels)
-                    plateau = jax.vmap(reach)(self._h * widening, points.T) / widening[:, None]
-            shapes = {"widening": widening, "plateau": plateau}
+                    in_gap = functools.partial(self._spacing.gap_scale, self.kernels)
+                    scale = jax.vmap(in_gap)(self._h * widening, points.T) * widening
+            shapes = {"widening": widening, "gap_scale": scale}
             data = usable(self.data)
             return map_fits(read, self._window, data, points, auto=self._auto, **shapes, **options)
 

@@ -24,6 +24,7 @@ from jaxnp.kernels._product import (
     product,
 )
 from jaxnp.regression._least_squares import LocalFit, Window, fit_window, solve
+from jaxnp.regression._spacing import plateau
 
 Read = Callable[[Window, LocalFit, Neighbours | None], Any]
 
@@ -54,24 +55,26 @@ def map_fits(
     leave_out: bool = False,
     factors: Sequence[Float[Array, " n"]] = (),
     widening: Float[Array, "m d"] | None = None,
-    plateau: Float[Array, "m 2 d"] | None = None,
+    gap_scale: Float[Array, "m d"] | None = None,
 ) -> Any:
     """`read(window, fit, neighbours)` for the local fit at each query.
 
     With `leave_out`, query i is fitted without row i. `read` gets neighbours for certain only if
     there are `factors`, which follow w and w y in the neighbours' payload. With `widening`, each
-    query's neighbours are `widened` by its own. Its window has its `plateau`, in widened units.
+    query's neighbours are `widened` by its own. It may come with a `gap_scale`, for a `plateau`.
     """
     (d, n), m, k = data.x.shape, queries.shape[1], len(data.y)
     source = Source(data.x, data.weights, [*data.y, *factors])
-    items = queries.T, jnp.arange(m), widening, plateau
+    items = queries.T, jnp.arange(m), widening, gap_scale
     is_wider = jnp.zeros(m, bool) if widening is None else (widening > 1).any(1)
-    is_wider |= False if plateau is None else (plateau > 0).any((1, 2))
+    is_wider |= False if gap_scale is None else (gap_scale > 0).any(1)
 
     def exactly(item: tuple[Array, Array, Array | None, Array | None]) -> Any:
-        near, own = all_rows(source, item[0]), dataclasses.replace(window, plateau=item[3])
-        near = near if item[2] is None else widened(near, item[2])
-        share = (near.ids != item[1]).astype(data.x.dtype) if leave_out else None
+        query, row, wider, scale = item
+        near = all_rows(source, query)
+        near = near if wider is None else widened(near, wider)
+        own = window if scale is None else dataclasses.replace(window, plateau=plateau(near, scale))
+        share = (near.ids != row).astype(data.x.dtype) if leave_out else None
         return read(own, fit_window(own, near, k, share), near)
 
     def from_nodes(near: Neighbours) -> tuple[Any, Array, Array]:

@@ -13,6 +13,7 @@ from jaxnp._inputs.weighting import usable
 from jaxnp._numerics import order, safe
 from jaxnp._numerics.picking import probe
 from jaxnp._numerics.staging import Record, compiled
+from jaxnp._numerics.sums.exact import Neighbours
 from jaxnp.kernels._product import Kernels, except_categories, gaussian_equivalent
 
 _PROBE = 2**14
@@ -50,23 +51,33 @@ class Spacing(Record):
         least = _REACH * gaussian_equivalent(kernels) * (ratios - 1) * (self.sparse / h)
         return jnp.where(ratios > 1, jnp.hypot(jnp.sqrt(ratios), least), 1)
 
-    def plateau(
+    def gap_scale(
         self, kernels: Kernels, h: Float[Array, " d"], point: Float[Array, " d"]
-    ) -> Float[Array, "2 d"]:
-        """How far below and above a point a kernel of bandwidths `h` should stay at its peak.
-
-        Deep in a gap it reaches both ends, so that a local line joins them and does not carry on
-        the slope of the nearer. At a row, and in a gap under 2.8 widths long, it is exactly 0.
-        """
-        depths = jax.vmap(_depths, out_axes=1)(point, self.values)
+    ) -> Float[Array, " d"]:
+        """The `scale` of `plateau` for bandwidths `h`; 0 if the probe's gap is too short."""
         width = except_categories(kernels, h / gaussian_equivalent(kernels), 1)
-        least = jnp.maximum(math.sqrt(_BRIDGED) * width, _CHANCE_GAP * self._radii(point))
-        excess = (depths[0] / least) * (depths[1] / least)
-        share = jnp.where(excess > 1, 1 - 1 / jnp.maximum(excess, 1), 0)
-        return depths * except_categories(kernels, share, 0)
+        scale = 1 / jnp.maximum(math.sqrt(_BRIDGED) * width, _CHANCE_GAP * self._radii(point))
+        depths = jax.vmap(_depths, out_axes=1)(point, self.values) * scale
+        return except_categories(kernels, jnp.where(depths[0] * depths[1] > 1, scale, 0), 0)
 
     def _radii(self, point: Float[Array, " d"]) -> Float[Array, " d"]:
         return jax.vmap(_radius)(point, self.centres, self.radii)
+
+
+def plateau(near: Neighbours, scale: Float[Array, " d"]) -> Float[Array, "2 d"]:
+    """How far below and above its query a kernel should stay at its peak.
+
+    Deep in a gap it reaches both ends, so that a local line joins them and does not carry on the
+    slope of the nearer. It is 0 until the distances to them, each times `scale`, multiply to 1.
+    """
+
+    def nearest(distances: Float[Array, " r"]) -> Float[Array, ""]:
+        least = jnp.where((distances >= 0) & (near.payload[0] > 0), distances, jnp.inf).min()
+        return jnp.where(jnp.isfinite(least), least, 0)
+
+    depths = jnp.array([[nearest(side * v) for v in near.offsets] for side in (-1, 1)])
+    excess = (depths[0] * scale) * (depths[1] * scale)
+    return depths * jnp.where(excess > 1, 1 - 1 / jnp.maximum(excess, 1), 0)
 
 
 @compiled()

@@ -88,6 +88,14 @@ def test_a_local_line_joins_the_ends_of_a_gap(kernel):
     assert_close(fit.smoother_matrix(inside) @ x, inside, 1e-3)
 
 
+@pytest.mark.long
+def test_a_few_rows_in_the_gap_of_a_large_sample_are_seen():
+    x = R(0).uniform(size=200_000)
+    x = np.r_[0.499, 0.5, 0.501, np.where(x < 0.5, 0.6 * x, 0.4 + 0.6 * x)]
+    y = np.r_[3, 3, 3, np.sin(100 * x[3:]) + 0.1 * R(1).normal(size=len(x) - 3)]
+    assert jaxnp.local_polynomial(x, y)(0.5) > 1.5  # The other rows' curve is within 1 of 0.
+
+
 def test_a_series_is_calm_in_the_tail_of_a_steep_curve():
     x = R(2).lognormal(sigma=1.6, size=N)
     fit, grid = jaxnp.series(x, 1 / (1 + x) + NOISE / 30), GRID * x.max()

@@ -174,10 +174,9 @@ def _fit(
     width = jnp.where(valid, high - low, jnp.nan)
     terms, at_bound = Terms(design, jnp.asarray(design.sizes, np.int32), low, width), valid & False
     centre = y_origin.restore(jnp.zeros(()))
-    if cost is not None:
-        terms = dataclasses.replace(terms, spacing=spacing_of(data))
-        # Pooling leaves the normal equations as they are.
+    if cost is not None:  # Pooling leaves the normal equations as they are.
         data = with_pooled(data, pool_for_basis(usable(data)))
+        terms = dataclasses.replace(terms, spacing=spacing_of(data))
     sums = moments(terms, data)
     if cost is not None:
         count, penalty, at_bound, exact = penalised_terms(terms, data, sums, cost)
@@ -229,7 +228,7 @@ class Series(LinearSmoother):
     def penalty(self) -> Float[Array, ""]:
         """The factor of the squared curvature's integral on [0, 1], in the mean squared loss.
 
-        Curvature counts for more where rows are sparse.
+        That along a column counts for more where the column's values are sparse.
         """
         return jnp.zeros(()) if self._terms.penalty is None else self._terms.penalty
 

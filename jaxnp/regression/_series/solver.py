@@ -45,9 +45,11 @@ def solve(terms: Terms, sums: Moments, centre: Float[Array, " k"], projection: b
     """Least squares of least norm, or with `projection` the mean of y times each term."""
     gram, right, means = sums
     used, dtype = terms.design.in_use(terms.counts), centre.dtype
+    if terms.penalty is not None:
+        matrix = roughness(terms)
+        with jax.enable_x64(True):
+            gram += terms.penalty.astype(np.float64) * matrix
     with jax.enable_x64(True):
-        if terms.penalty is not None:
-            gram += terms.penalty.astype(np.float64) * roughness(terms)
         if projection:
             rows, kept = jnp.diag(used).astype(dtype), used
         else:
