@@ -179,8 +179,7 @@ def _fit(
         terms = dataclasses.replace(terms, spacing=spacing_of(data))
     sums = moments(terms, data)
     if cost is not None:
-        count, penalty, at_bound, exact = penalised_terms(terms, data, sums, cost)
-        terms = dataclasses.replace(terms.with_count(count), penalty=penalty, continues=~exact)
+        terms, at_bound = penalised_terms(terms, data, sums, cost)
     elif rule:
         count, at_bound = best_count(terms, data, sums, centre, projection, halved)
         terms = terms.with_count(count)
@@ -228,7 +227,7 @@ class Series(LinearSmoother):
     def penalty(self) -> Float[Array, ""]:
         """The factor of the squared curvature's integral on [0, 1], in the mean squared loss.
 
-        That along a column counts for more where the column's values are sparse.
+        That along a column may count for more where the column's values are sparse.
         """
         return jnp.zeros(()) if self._terms.penalty is None else self._terms.penalty
 

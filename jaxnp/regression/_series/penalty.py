@@ -1,5 +1,8 @@
-"""The smoothing of "auto": a penalty on curvature, and the number of terms, both by REML."""
+"""The smoothing of "auto": a penalty on curvature and the number of terms, by REML."""
 
+import dataclasses
+
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -17,6 +20,7 @@ from jaxnp.regression._series.roughness import roughness
 from jaxnp.regression._series.terms import Terms
 
 _LOG_PENALTIES = np.linspace(2, -36, 20)[:, None]
+_STIFFENINGS = 4, 0  # The plain penalty wins where the detail lies among the sparse rows.
 _PRICE = 0.1  # of a term, in twice the log likelihood, so that idle ones are left out
 _EXACT = 1e-10  # the share of the squares of y that a fit leaves if there is no noise
 
@@ -43,8 +47,8 @@ class _Criterion(Record):
 
 def penalised_terms(
     terms: Terms, data: Sample, sums: Moments, cost: Float[Array, ""]
-) -> tuple[Int[Array, ""], Float[Array, ""], Bool[Array, ""], Bool[Array, ""]]:
-    """The terms in each column; the penalty; whether it needs them all; whether it is exact.
+) -> tuple[Terms, Bool[Array, ""]]:
+    """The terms with their count and their penalty; and whether the fit needs them all.
 
     The ties in the data must be pooled.
     """
@@ -56,20 +60,30 @@ def penalised_terms(
 
     def choose(sums: Moments, total: Array, cost: Array) -> tuple[Array, ...]:
         unit = lax.stop_gradient(jnp.where(total > 0, total, 1))
-        matrix = roughness(terms)
-        ranks, determinants = pivots(matrix)
-        count = contrasts(rows, len(matrix) - ranks[-1], cost)
         right, squares = sums.right / jnp.sqrt(unit), total / unit
-        basis = PenalisedBasis(sums.gram, matrix, right, squares, count)
-        criterion = _Criterion(basis, ranks, determinants, jnp.asarray(0))
         grid, ends = jnp.asarray(_LOG_PENALTIES), counts**d - 1
-        scores = lax.map(lax.stop_gradient(criterion).scores, grid)[:, ends]
-        scores = jnp.where(jnp.isnan(scores), jnp.inf, scores)
-        best = best_of(scores.min(0) * jnp.exp(_PRICE * counts / lax.stop_gradient(count)))
-        criterion = _Criterion(basis, ranks, determinants, jnp.asarray(ends)[best])
-        penalty = jnp.exp(search(criterion, grid, scores[:, best]).params[0])
-        left = lax.stop_gradient(basis).parts(lax.stop_gradient(penalty))[0][criterion.last]
-        exact = (left < _EXACT) & (criterion.last + 1 < rows)
-        return jnp.asarray(counts)[best], penalty, (best == len(counts) - 1) & (best > 0), exact
 
-    return in_float64(choose, sums, total, cost)
+        def trial(stiffening: Array) -> tuple[_Criterion, Float[Array, "g c"]]:
+            matrix = roughness(dataclasses.replace(terms, stiffening=stiffening))
+            ranks, determinants = pivots(matrix)
+            count = contrasts(rows, len(matrix) - ranks[-1], cost)
+            basis = PenalisedBasis(sums.gram, matrix, right, squares, count)
+            criterion = _Criterion(basis, ranks, determinants, jnp.asarray(0))
+            scores = lax.map(lax.stop_gradient(criterion).scores, grid)[:, ends]
+            return criterion, jnp.where(jnp.isnan(scores), jnp.inf, scores)
+
+        stiffenings = jnp.asarray(_STIFFENINGS, data.x.dtype)
+        criteria, scores = lax.map(trial, stiffenings)
+        prices = jnp.exp(_PRICE * counts / lax.stop_gradient(criteria.basis.count)[:, None])
+        kind, best = jnp.divmod(best_of((scores.min(1) * prices).ravel()), len(counts))
+        criterion = jax.tree.map(lambda leaf: leaf[kind], criteria)
+        criterion = dataclasses.replace(criterion, last=jnp.asarray(ends)[best])
+        penalty = jnp.exp(search(criterion, grid, scores[kind, :, best]).params[0])
+        left = lax.stop_gradient(criterion.basis).parts(lax.stop_gradient(penalty))[0]
+        exact = (left[criterion.last] < _EXACT) & (criterion.last + 1 < rows)
+        at_bound = (best == len(counts) - 1) & (best > 0)
+        return jnp.asarray(counts)[best], penalty, stiffenings[kind], at_bound, exact
+
+    count, penalty, stiffening, at_bound, exact = in_float64(choose, sums, total, cost)
+    found = {"penalty": penalty, "stiffening": stiffening, "continues": ~exact}
+    return dataclasses.replace(terms.with_count(count), **found), at_bound

@@ -1,7 +1,7 @@
 """The penalty on a series: its integrated squared second derivatives.
 
 Detail among dense rows calls for many terms and a light penalty, under which they would swing in a
-sparse tail. So curvature costs more there.
+sparse tail. So curvature can be made to cost more there.
 """
 
 import functools
@@ -17,7 +17,7 @@ from jaxnp._numerics.gram import product
 from jaxnp.regression._series.bases import Design
 from jaxnp.regression._series.terms import Terms
 
-_STIFFNESS, _MOST_SPARSITY = 4, 30  # The weight is this power of the rows' sparsity.
+_MOST_SPARSITY = 30
 
 
 def roughness(terms: Terms) -> Float[Array, "p p"]:
@@ -63,6 +63,7 @@ def _quadrature(column: Design, count: Array) -> tuple[Float[Array, " q"], Float
 
 
 def _stiffness(terms: Terms, j: int, u: Float[Array, " q"]) -> Float[Array, " q"]:
+    assert terms.stiffening is not None
     spacing = jax.tree.map(lambda leaf: leaf[j : j + 1], terms.spacing)
     sparsity = jax.vmap(spacing.ratios)(terms.low[j] + terms.width[j] * u[:, None])[:, 0]
-    return jnp.minimum(sparsity, _MOST_SPARSITY) ** _STIFFNESS
+    return jnp.minimum(sparsity, _MOST_SPARSITY) ** terms.stiffening

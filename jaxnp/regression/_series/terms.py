@@ -32,7 +32,8 @@ class Terms(Record):
     low: Float[Array, " d"]
     width: Float[Array, " d"]
     penalty: Float[Array, ""] | None = None  # on their curvature
-    spacing: Spacing | None = None  # of the rows, which weights that penalty
+    spacing: Spacing | None = None  # of the rows
+    stiffening: Float[Array, ""] | None = None  # the power of their sparsity that weights it
     continues: Bool[Array, ""] | None = None  # whether polynomials go on linearly beyond the box
 
     def with_count(self, count: Int[Array, ""]) -> "Terms":
