@@ -222,11 +222,13 @@ class LocalPolynomial(KernelFit, LinearSmoother):
     def _rough_df(self) -> Float[Array, ""]:
         """A window of width h has about 0.4 / h to a unit of length, and a row at most one."""
         data = usable(self.data)
-        x, used = probe(data.x, data.weights, _DF_PROBE)
-        x = distinct_values(x[0], used)[0]
-        h = self._h / gaussian_equivalent(self.kernels)
-        h = h * jax.vmap(self._widening)((x[1:, None] + x[:-1, None]) / 2) if self._spacing else h
-        return jnp.minimum(0.4 * jnp.diff(x) / h.ravel(), (data.w > 0).sum() / used.sum()).sum()
+        j, (x, used) = min(continuous(self.kernels)), probe(data.x, data.weights, _DF_PROBE)
+        x = distinct_values(x[j], used)[0]
+        h = (self._h / gaussian_equivalent(self.kernels))[j]
+        if self._spacing:
+            middles = jnp.outer((x[1:] + x[:-1]) / 2, jnp.ones(data.dimension))
+            h *= jax.vmap(self._widening)(middles)[:, j]
+        return jnp.minimum(0.4 * jnp.diff(x) / h, (data.w > 0).sum() / used.sum()).sum()
 
     def _widening(self, point: Float[Array, " d"]) -> Float[Array, " d"]:
         assert self._spacing is not None

@@ -1,9 +1,8 @@
 """The reference and the bounds that each kind of regression gives to the one band."""
 
 import dataclasses
-import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -21,6 +20,7 @@ from jaxnp.regression import LinearSmoother, PartiallyLinear
 from jaxnp.regression._bounds import response_bounds
 from jaxnp.regression._dependence import Dependence, dependence_of, df_cost
 from jaxnp.regression._reml import PenalisedBasis, contrasts
+from jaxnp.resampling._band_groups import Groups
 from jaxnp.resampling._band_pilot import pilot
 from jaxnp.resampling._band_reference import Reference, Whitened, refit, whitened
 from jaxnp.resampling._band_smoother import Spread, spread_of
@@ -64,25 +64,31 @@ def regression_spread(
         raise ValueError("a band needs at least 3 rows, to leave a residual beside a line.")
     dependence, bounds = dependence_of(fit.data), response_bounds(fit.data, fit.y_origin)
 
+    groups = Groups.of(fit)
+
     def at_level(level: int) -> Spread:
         if level == len(_INTERVALS):
             return _by_refit(fit, bounds, dependence, queries, wanted)
-        arguments = bounds, dependence, df_cost(fit.data, dependence), queries, wanted.total
-        return _by_pilot(fit.data, fit.y_origin, *arguments, _INTERVALS[level])
+        common = fit.data, fit.y_origin, bounds, dependence
+        if groups:
+            return _by_groups(groups, *common, queries, wanted.total, _INTERVALS[level])
+        cost = df_cost(fit.data, dependence)
+        return _by_pilot(*common, cost, queries, wanted.total, _INTERVALS[level])
 
-    if fit.data.dimension > 1 or fit.origin.levels or fit.origin.factors or wanted.total > 1:
+    one_column = fit.data.dimension == 1 and not (fit.origin.levels or fit.origin.factors)
+    if not (one_column or groups) or wanted.total > 1:
         spread = at_level(len(_INTERVALS))
-    elif not is_traced(needed := _level_of_detail(fit)):
-        spread = at_level(int(needed))
     else:
-        spread = at_level(0)
-        for level in range(1, len(_INTERVALS) + 1):
+        needed = _level_of_detail(fit, groups, queries)
+        needed = needed if is_traced(needed) else np.asarray(needed)
+        first = 0 if is_traced(needed) else int(needed.min())
+        spread = at_level(first)
+        for level in range(first + 1, len(_INTERVALS) + 1):
 
             def finer(kept: Spread, level: int = level) -> Spread:
-                choose = functools.partial(jnp.where, needed == level)
-                return jax.tree.map(choose, at_level(level), kept)
+                return at_level(level).where(needed == level, kept)
 
-            spread = repair_if(needed == level, finer, spread)
+            spread = repair_if(cast(Array, (needed == level).any()), finer, spread)
     return spread, None if wanted.total else _restored(fit.y_origin, bounds)
 
 
@@ -91,14 +97,19 @@ def _restored(origin: Origin, values: Array) -> Array:
     return origin.restore(values)
 
 
-@compiled()
-def _level_of_detail(fit: LinearSmoother) -> Int[Array, ""]:
-    """The first pilot that resolves the fit, or one past the last if none does."""
+@compiled("groups")
+def _level_of_detail(
+    fit: LinearSmoother, groups: Groups | None, queries: AnyArray
+) -> Int[Array, " m"]:
+    """For each query, the first pilot that resolves the fit, or one past the last if none does."""
     most = _DF_PER_INTERVAL * np.array(_INTERVALS)
     level = (lax.stop_gradient(fit)._rough_df() > most).sum()
     few_rows = (fit.data.w > 0).sum() < _ROWS_PER_DF * most[-1]
-    low, high = extremes(fit.data.x, fit.data.weights)
-    return jnp.where((low == high).any(), len(most), jnp.minimum(level, len(most) - few_rows))
+    if groups:
+        varies = groups.have_a_curve(fit.data)[groups.codes(jnp.asarray(queries))]
+    else:
+        varies = jnp.full(queries.shape[1], jnp.less(*extremes(fit.data.x, fit.data.weights))[0])
+    return jnp.where(varies, jnp.minimum(level, len(most) - few_rows), len(most))
 
 
 @compiled("wanted")
@@ -126,6 +137,24 @@ def _by_pilot(
         lambda one: pilot(one, cost, points, derivative, intervals), data, bounds, dependence
     )
     return spread if derivative else spread._replace(center=y_origin.restore(spread.center))
+
+
+@compiled("groups", "derivative", "intervals")
+def _by_groups(
+    groups: Groups,
+    data: Sample,
+    y_origin: Origin,
+    bounds: Array,
+    dependence: Dependence,
+    queries: AnyArray,
+    derivative: int,
+    intervals: int,
+) -> Spread:
+    def of_curve(rows: Sample, points: Array) -> Spread:
+        cost = df_cost(rows, dependence)
+        return _by_pilot(rows, y_origin, bounds, dependence, cost, points, derivative, intervals)
+
+    return groups.spread(of_curve, data, jnp.asarray(queries))
 
 
 def _by_response(

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
-from jaxnp._inputs import Sample
+from jaxnp._inputs import AnyArray, Sample
 from jaxnp._numerics import safe
 from jaxnp._numerics.scatter import by_cluster
 from jaxnp._numerics.sums.exact import dot
@@ -28,6 +28,10 @@ class Spread(NamedTuple):
     bias: Float[Array, "m o k"]
     events: Float[Array, "m o k sides"]  # how far one row off a bound would move it down, and up
     sketch: Float[Array, "m o k width"]
+
+    def where(self, chosen: Bool[AnyArray, " m"], other: "Spread") -> "Spread":
+        """This one at the chosen points, and `other` at the rest."""
+        return jax.tree.map(lambda own, rest: jnp.where(chosen, own.T, rest.T).T, self, other)
 
     def pivot(self) -> Pivot:
         """Where most rows sit on a bound, the limit allows for z^2 / 2 that might have left it.

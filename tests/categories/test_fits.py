@@ -90,11 +90,17 @@ def test_traced_codes_and_gradients_in_the_smoothing():
 def test_a_band_surrounds_each_level_alone():
     x, points = frame(X)[["colour", "t"]], frame(POINTS)
     options = {"key": KEY, "simultaneous": False}
-    band = jaxnp.confidence_band(
-        jaxnp.nadaraya_watson(x, Y, bandwidth=[0.4, 0.5]), points, **options
-    )
-    alone = support.smoother_matrix(POINTS, [0, 0.5, 1], w=1, degree=2) @ Y
-    assert_close(band.center, alone, 1e-4)
+    # The last colour keeps too few rows for a spline of its own, and gets a local quadratic.
+    w = (X[:, 0] < 2) | (np.cumsum(X[:, 0] == 2) < 8)
+    fit = jaxnp.nadaraya_watson(x, Y, bandwidth=[0.4, 0.4], weights=w)
+    band, colour = jaxnp.confidence_band(fit, points, **options), POINTS[:, 0]
+    assert set(colour) == {0, 1, 2}
+    quadratic = support.smoother_matrix(POINTS, [0, 0.4, 1], w=w, degree=2) @ Y
+    assert_close(band.center[colour == 2], quadratic[colour == 2], 1e-4)
+    for code in 0, 1:
+        alone = jaxnp.nadaraya_watson(x.t, Y, bandwidth=0.4, weights=X[:, 0] == code)
+        center = jaxnp.confidence_band(alone, points.t, **options).center
+        assert_close(band.center[colour == code], center[colour == code], 1e-4)
 
     band = jaxnp.confidence_band(jaxnp.kde(x.colour, bandwidth=0.4), points.colour, **options)
     shares = (X[:, 0] == POINTS[:, :1]).mean(1)
