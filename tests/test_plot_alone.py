@@ -78,6 +78,15 @@ def test_each_level_gets_a_curve_over_its_own_rows(ax, smoother, derivative):
     assert ax.get_ylabel() == "slope of " * derivative + "gain"
 
 
+def test_a_partially_linear_fit_at_points_has_its_rows_and_names(ax):
+    z = DATA.age + 10
+    fit = jaxnp.partially_linear(DATA.dose, (2 * DATA.dose + 3 * z).rename("gain"), z)
+    plot.fit(fit, [0.2, 0.8], data=True, ax=ax)
+    assert_allclose(ax.lines[0].get_ydata(), [0.4, 1.6], atol=1e-2)
+    assert_allclose(ax.collections[0].get_offsets()[:, 1], 2 * DATA.dose, atol=1e-2)
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("dose", "gain")
+
+
 def test_of_many_levels_the_largest_are_drawn_and_the_legend_says_so(ax):
     x = DATA[["dose"]].assign(site=pd.Categorical(np.minimum(np.arange(N), 11)))
     plot.fit(jaxnp.kde(x, bandwidth=[0.2, 0]), [0.2, 0.4], ax=ax)

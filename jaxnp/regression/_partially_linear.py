@@ -20,6 +20,7 @@ from jaxnp._numerics.order import argsort
 from jaxnp._numerics.staging import compiled, is_traced
 from jaxnp._printing import summary
 from jaxnp._summary import Summary, coefficient_table, regression_facts, require_values
+from jaxnp.regression._bounds import response_bounds, within
 from jaxnp.regression._dependence import Dependence, cluster_terms, dependence_of
 from jaxnp.regression._linear_smoother import LinearSmoother
 from jaxnp.regression._spline import smoothing_spline
@@ -44,6 +45,7 @@ class PartiallyLinear(eqx.Module):
     _covariance_root: Float[Array, "q q"] = eqx.field(repr=False)
     _covariates: Float[Array, "q n"] = eqx.field(repr=False)
     _origin: Origin = eqx.field(repr=False)
+    _bounds: Float[Array, "2 1"] | None = eqx.field(repr=False)  # of y, after "auto" smoothing
 
     __repr__ = summary("coef", "coef_standard_error", "df", "curve", columns="_origin")
 
@@ -55,19 +57,26 @@ class PartiallyLinear(eqx.Module):
         return _plus_linear(values, self.coef, self._origin.restore(jnp.zeros(()))[:, None], -1)
 
     def predict(self, points: Data, covariates: Data) -> Float[Array, "..."]:
-        """f(points) plus the linear part, with a row of covariates for each point."""
+        """f(points) plus the linear part, with a row of covariates for each point.
+
+        After "auto" smoothing it is clipped to the range of a bounded response, as `.fitted()` is.
+        """
         values, (rows, shape) = self.curve(points), self._origin.centre(covariates, "covariates")
         if shape not in ((), values.shape):
             raise ValueError(f"covariates must have a row for each of {values.size} points.")
-        return _plus_linear(values, self.coef, rows, 1)
+        return _plus_linear(values, self.coef, rows, 1, self._bounds)
 
     def fitted(self) -> Float[Array, " n"]:
         """The prediction at each row of the data."""
-        return _plus_linear(self.curve.fitted(), self.coef, self._covariates, 1)
+        return _plus_linear(self.curve.fitted(), self.coef, self._covariates, 1, self._bounds)
 
     def residuals(self) -> Float[Array, " n"]:
         """Each y minus the prediction at its row."""
-        return self.curve.residuals()
+        return (
+            self.curve.residuals()
+            if self._bounds is None
+            else _clipped_residuals(self, self._bounds)
+        )
 
     @property
     def df(self) -> Float[Array, ""]:
@@ -155,7 +164,7 @@ def partially_linear(
                 "coefficient of its own: it is constant, or the smoother and the other covariates "
                 "reproduce it. Leave it out."
             )
-        return found
+        return found._replace(clips=curve._bounds is not None)
 
     # Tuned on y alone, the smoother would miss any part of f that a covariate can stand in for.
     found = refit(refit(_pilot_responses(data, z)).partial)
@@ -163,7 +172,9 @@ def partially_linear(
     named = found.curve.origin.named_after(x)  # Compiled code drops the name of a series.
     curve = dataclasses.replace(found.curve, origin=named, y_origin=y_origin)
     error, root = _coefficient_errors(curve, found.loadings, dependence_of(curve.data))
-    return PartiallyLinear(found.coef.reshape(shape), error.reshape(shape), curve, root, z, origin)
+    bounds = _bounds_in_user_units(data, y_origin) if found.clips else None
+    coef, error = found.coef.reshape(shape), error.reshape(shape)
+    return PartiallyLinear(coef, error, curve, root, z, origin, bounds)
 
 
 class _Estimate(NamedTuple):
@@ -173,6 +184,7 @@ class _Estimate(NamedTuple):
     # The centred y less the linear part, in the pilot's shape so that nothing compiles twice.
     partial: Float[Array, "n q+1"]
     curve: LinearSmoother
+    clips: bool = False  # whether the smoother keeps a bounded response in its range
 
 
 def _standardised(columns: Float[Array, "c n"], w: Float[Array, " n"]) -> tuple[Array, Array]:
@@ -250,9 +262,26 @@ def _coefficient_errors(
     return (size * lengths)[:, 0], size * lengths * root
 
 
+@compiled()
+def _bounds_in_user_units(data: Sample, y_origin: Origin) -> Float[Array, "2 1"]:
+    return y_origin.restore(response_bounds(data, y_origin))
+
+
+@compiled()
+def _clipped_residuals(fit: PartiallyLinear, bounds: Array) -> Float[Array, " n"]:
+    unclipped = _plus_linear(fit.curve.fitted(), fit.coef, fit._covariates, 1)
+    excess = unclipped - within(unclipped, bounds[:, 0])
+    return fit.curve.residuals() + jnp.nan_to_num(excess)
+
+
 @compiled("sign")
 def _plus_linear(
-    values: Array, coef: Array, covariates: Float[AnyArray, "q m"], sign: int
+    values: Array,
+    coef: Array,
+    covariates: Float[AnyArray, "q m"],
+    sign: int,
+    bounds: Array | None = None,
 ) -> Array:
     linear = sign * (coef.ravel() @ covariates)
-    return values + linear.reshape(values.shape if len(linear) > 1 else ())
+    total = values + linear.reshape(values.shape if len(linear) > 1 else ())
+    return total if bounds is None else within(total, bounds[:, 0])

@@ -102,6 +102,11 @@ def test_a_series_is_calm_in_the_tail_of_a_steep_curve():
     assert np.abs(fit(grid) - 1 / (1 + grid)).max() < 0.05
 
 
+def test_a_series_follows_detail_among_sparse_rows():
+    x = np.where(np.arange(N) < 170, X, 1 + 9 * X)
+    assert rms(jaxnp.series(x, np.sin(x) + NOISE / 6)(10 * GRID) - np.sin(10 * GRID)) < 0.05
+
+
 @pytest.mark.parametrize("name", ["local_polynomial", "nadaraya_watson"])
 def test_a_heap_at_zero_does_not_decide_the_bandwidth(name):
     x, errors = X * (np.arange(N) % 3 == 0), []
@@ -154,6 +159,16 @@ def test_probabilities_and_counts_keep_their_range(estimator):
     binary = np.asarray(estimator(X, R(2).uniform(size=N) < chance)(1.4 * GRID - 0.2))
     assert 0 <= binary.min() < binary.max() <= 1
     assert estimator(X, R(2).poisson(20 * X**4))(1.4 * GRID - 0.2).min() >= 0
+
+
+def test_a_partially_linear_fit_keeps_the_range_of_its_response():
+    z = R(2).normal(size=N)
+    y = R(3).uniform(size=N) < special.expit(3 * z + X)
+    fit = jaxnp.partially_linear(X, y, z)
+    expected = np.clip(fit(X) + fit.coef * z, 0, 1)
+    assert (expected.min(), expected.max()) == (0, 1)
+    for found in fit.fitted(), fit.predict(X, z), y - fit.residuals():
+        assert_close(found, expected, 1e-5)
 
 
 def test_whole_numbers_on_a_line_are_not_counts():

@@ -11,7 +11,7 @@ from jaxnp._derivatives import Derivative
 from jaxnp._inputs import Origin
 from jaxnp.classification import KernelClassifier, SupportVectorMachine
 from jaxnp.density import ECDF, Grenander, KernelDensity
-from jaxnp.regression import LinearSmoother
+from jaxnp.regression import LinearSmoother, PartiallyLinear
 from jaxnp.regression._constrained.piecewise import Piecewise
 
 _GAUSSIAN_REACH = 3  # in bandwidths
@@ -81,6 +81,8 @@ def subject_of(fit: Any) -> Subject | None:
     """None for a function that keeps no rows."""
     if isinstance(fit, LinearSmoother):
         return _regression(fit, fit.origin.as_given(fit.data.x), fit.data.y, fit.data.weights)
+    if isinstance(fit, PartiallyLinear) and fit.curve.data.dimension == 1:
+        return _at_zero_covariates(fit)
     if isinstance(fit, Piecewise):
         subject = _regression(fit, fit._x()[None], fit._y, fit._weights)
         return dataclasses.replace(subject, corners=True)
@@ -118,6 +120,14 @@ def _regression(fit: Any, x: np.ndarray, y: Any, weights: Any) -> Subject:
     outputs = names or numbered_responses(len(y))
     quantity = names[0] if names and len(y) == 1 else "y"
     return Subject(fit, fit, fit.origin.given, *rows, outputs, quantity)
+
+
+def _at_zero_covariates(fit: PartiallyLinear) -> Subject:
+    curve, data = fit.curve, fit.curve.data
+    shift = np.ravel(fit.coef) @ fit._origin.as_given(np.zeros((fit.coef.size, 1)))
+    y = np.asarray(data.y, np.float64) - shift
+    subject = _regression(curve, curve.origin.as_given(data.x), y, data.weights)
+    return dataclasses.replace(subject, curve=fit, banded=fit)
 
 
 def _probabilities(fit: KernelClassifier) -> Subject:
