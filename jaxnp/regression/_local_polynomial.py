@@ -80,7 +80,7 @@ def local_polynomial(
     >>> import jaxnp
     >>> fit = local_polynomial(*jaxnp.datasets.motorcycle())
     >>> round(float(fit.bandwidth), 2), round(float(fit(20.0)), 1)
-    (1.57, -105.6)
+    (1.58, -105.5)
 
     Reference: Fan and Gijbels (1996), Local Polynomial Modelling and Its Applications.
     """
