@@ -57,8 +57,9 @@ def noise_effect(data: Sample) -> Float[Array, ""]:
 def _distinct_rows(data: Sample) -> tuple[Array, Float[Array, "k r"], Array]:
     """x, y and w with ties pooled, in the order of x, and then the rows of weight 0."""
     size = data.size if data.size <= MOST_SORTED else _PROBE
-    values, used = probe(jnp.vstack([data.x, data.w, data.y]), data.weights, size)
-    x, w, y = values[0], values[1], values[2:]
+    # Probed apart, so that a batch of responses shares one sort of x.
+    (x,), used = probe(data.x, data.weights, size)
+    y, (w,) = (probe(part, data.weights, size)[0] for part in (data.y, data.w[None]))
     rows = order.argsort(x)
     ties = pool_sorted(x[rows], y[:, rows], (w * used)[rows])
     kept = order.argsort((ties.w == 0).astype(jnp.int32))
